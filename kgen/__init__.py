@@ -1,0 +1,1 @@
+"""Compile a textbook formula into accurate SIMD forward and gradient kernels."""

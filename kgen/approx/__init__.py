@@ -1,0 +1,1 @@
+"""The exact reference, the fitter, and a record for each function."""

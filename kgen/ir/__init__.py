@@ -1,0 +1,1 @@
+"""The graph, its operations, the targets, ranges and evaluation."""

@@ -1,0 +1,62 @@
+"""Walking and rewriting graphs. Nothing here recurses, so depth is no limit."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from kgen.ir.node import Node, apply
+from kgen.ir.ops import Op
+
+T = TypeVar("T")
+
+
+def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Each node once, operands first. The operands of a node that `stop` accepts are not visited."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if not (stop and stop(node)):
+                stack.extend([(arg, False) for arg in reversed(node.args)])
+    return order
+
+
+def fold(roots: Iterable[Node], rule: Callable[[Node, list[T]], T]) -> dict[Node, T]:
+    """`rule(node, the results of its operands)` for every node."""
+    results: dict[Node, T] = {}
+    for node in walk(roots):
+        results[node] = rule(node, [results[arg] for arg in node.args])
+    return results
+
+
+def rebuild(node: Node, args: list[Node]) -> Node:
+    """`node` on other operands."""
+    if tuple(args) == node.args:
+        return node
+    if node.op is Op.CONVERT:
+        return Node(node.op, tuple(args), None, node.dtype)
+    return apply(node.op, *args, value=node.value)
+
+
+def rewrite(root: Node, rule: Callable[[Node], Node | None]) -> Node:
+    """Replace each node, operands first, by what `rule` gives for it. None keeps the node."""
+
+    def step(node: Node, args: list[Node]) -> Node:
+        node = rebuild(node, args)
+        return rule(node) or node
+
+    return fold([root], step)[root]
+
+
+def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    """Make all the replacements at once."""
+    results = dict(replacements)
+    for node in walk([root], stop=replacements.__contains__):
+        if node not in results:
+            results[node] = rebuild(node, [results[arg] for arg in node.args])
+    return results[root]

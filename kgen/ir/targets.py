@@ -1,0 +1,36 @@
+"""The instruction sets, as data."""
+
+from dataclasses import dataclass
+
+from kgen.ir.dtypes import DType
+from kgen.ir.ops import Op
+
+_FUSED = frozenset({Op.FMA, Op.FMS, Op.FNMA})
+_ROUNDING = frozenset({Op.ROUND, Op.FLOOR})
+_EXPONENTS = frozenset({Op.REDUCE, Op.SCALE, Op.EXPONENT, Op.MANTISSA})
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """An instruction set."""
+
+    name: str
+    register_bits: int
+    lacks: frozenset[Op]
+    strict_min_max: bool = False  # whether MIN and MAX pass on a NaN in either operand
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def has(self, op: Op) -> bool:
+        return op not in self.lacks
+
+    def lanes(self, dtype: DType) -> int:
+        return self.register_bits // dtype.bits
+
+
+AVX512 = Target("avx512", 512, frozenset())
+AVX2 = Target("avx2", 256, _EXPONENTS)
+NEON = Target("neon", 128, _EXPONENTS, strict_min_max=True)
+PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED)
+TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first

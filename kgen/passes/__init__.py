@@ -1,0 +1,1 @@
+"""From a formula to a kernel. `pipeline.py` gives the order."""
