@@ -29,7 +29,7 @@ def _fma64(a: Array, b: Array, c: Array) -> Array:
     product, product_error = two_product(a, b)
     total, total_error = two_sum(product, c)
     rest = total_error + product_error
-    ties = np.flatnonzero((rest.view(np.uint64).astype(np.uint32) == 0) & (rest != product_error))
+    ties = np.flatnonzero((rest.view(np.uint64).astype(np.uint32) == 0) & (product_error != 0))
     if ties.size:
         rest[ties] = _sum_to_odd(total_error[ties], product_error[ties])
     result: Array = total + rest
