@@ -1,0 +1,70 @@
+"""Spell a formula in machine operations, step by step as it is written."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kgen.approx import balls
+from kgen.ir.graph import walk
+from kgen.ir.machine import Machine
+from kgen.ir.node import Node, apply, truth
+from kgen.ir.ops import COMPARISONS, Op
+from kgen.ir.ranges import Range, analyse
+from kgen.passes.algebra import rational
+
+
+def expand(
+    formula: Node, m: Machine, known: Mapping[Node, Node], assumed: Mapping[Node, Range] | None = None
+) -> Node:
+    """The kernel node for `formula`, given those for its variables and any other `known` parts."""
+    m = replace(m, ranges={})  # what is assumed here does not hold for others who build the same nodes
+    ranges = analyse([formula], assumed)
+    nodes = walk([formula], stop=lambda node: node in known or not node.variables)
+    decisive = set(walk(arg for node in nodes if _decides(node) for arg in node.args))
+    done = dict(known)
+    for node in nodes:
+        if node not in done:
+            done[node] = (
+                _expand(node, [done[arg] for arg in node.args], m, node in decisive)
+                if node.variables
+                else _constant(node, m)
+            )
+        m.ranges[done[node]] = ranges.get(node, Range())
+    return done[formula]
+
+
+def _decides(node: Node) -> bool:
+    return node.op in COMPARISONS or (node.op is Op.CALL and node.value.jumps)
+
+
+def _constant(node: Node, m: Machine) -> Node:
+    if node.op is Op.CONST:
+        return m.const(node.value)
+    value = balls.constant(node)
+    if node.is_condition and value is not None:
+        return truth(value, m.dtype)
+    if not node.is_condition and value.is_finite():
+        return m.const(float(value))
+    return _expand(node, [_constant(arg, m) for arg in node.args], m, decisive=True)  # such as 1/0
+
+
+def _expand(node: Node, args: list[Node], m: Machine, decisive: bool) -> Node:
+    match node.op, args:
+        case Op.CALL, _:
+            result: Node = node.value.expand(m, *args)
+            return result
+        case Op.ADD, [product, addend] if product.op is Op.MUL and not decisive:
+            return m.fma(*product.args, addend)
+        case Op.ADD, [addend, product] if product.op is Op.MUL and not decisive:
+            return m.fma(*product.args, addend)
+        case Op.SUB, [addend, product] if product.op is Op.MUL and not decisive:
+            return m.fma(-product.args[0], product.args[1], addend)
+        case Op.SUB, [product, addend] if product.op is Op.MUL and not decisive:
+            return m.fma(*product.args, -addend)
+        # A reciprocal's rounding must not decide which side of a jump an input falls on.
+        case Op.DIV, [a, _] if (
+            (divisor := rational(node.args[1])) and not decisive and 1e-30 < abs(divisor) < 1e30
+        ):
+            return a * (1 / divisor)
+        case Op.SELECT, [condition, a, b] if condition.op in (Op.LT, Op.LE) and {a, b} == set(condition.args):
+            return apply(Op.MIN if a is condition.args[0] else Op.MAX, a, b)
+    return apply(node.op, *args)

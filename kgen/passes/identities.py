@@ -1,0 +1,157 @@
+"""Exact identities that trade a spelling which cancels or overflows for one which does not."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+from kgen.approx import functions as fn
+from kgen.ir.function import Function
+from kgen.ir.node import Node, const, maximum, select
+from kgen.ir.ops import Op
+from kgen.passes.algebra import ADDITIVE, Product, argument, raised, rational, scaled, split, total
+
+HALF = Fraction(1, 2)
+
+
+def _haversine(u: Node) -> Node:
+    return 2 * raised(fn.sin(scaled(u, HALF)), 2)
+
+
+# (c, f, k) -> 1 + c * f(u)**k
+_ONE_PLUS: dict[tuple[Fraction | int, Function, int], Callable[[Node], Node]] = {
+    (-1, fn.exp, 1): lambda u: -fn.expm1(u),
+    (-1, fn.exp, -1): lambda u: -fn.expm1(scaled(u, -1)),
+    (1, fn.expm1, 1): fn.exp,
+    (1, fn.erf, 1): lambda u: fn.erfc(scaled(u, -1)),
+    (-1, fn.erf, 1): fn.erfc,
+    (-1, fn.erfc, 1): fn.erf,
+    (-HALF, fn.erfc, 1): lambda u: fn.erfc(scaled(u, -1)) / 2,
+    (1, fn.tanh, 1): lambda u: 2 * fn.sigmoid(scaled(u, 2)),
+    (-1, fn.tanh, 1): lambda u: 2 * fn.sigmoid(scaled(u, -2)),
+    (-1, fn.tanh, 2): lambda u: raised(fn.sech(u), 2),
+    (-1, fn.sigmoid, 1): lambda u: fn.sigmoid(scaled(u, -1)),
+    (-2, fn.sigmoid, 1): lambda u: -fn.tanh(scaled(u, HALF)),
+    (-1, fn.cosh, 1): lambda u: -2 * raised(fn.sinh(scaled(u, HALF)), 2),
+    (-1, fn.cos, 1): _haversine,
+    (1, fn.cos, 1): lambda u: 2 * raised(fn.cos(scaled(u, HALF)), 2),
+    (-1, fn.sin, 1): lambda u: _haversine(u - fn.pi() / 2),
+    (1, fn.sin, 1): lambda u: _haversine(u + fn.pi() / 2),
+    (-1, fn.sin, 2): lambda u: raised(fn.cos(u), 2),
+    (-1, fn.cos, 2): lambda u: raised(fn.sin(u), 2),
+}
+
+
+def of_sum(a: Product, b: Product) -> Node | None:
+    """A better spelling of a + b."""
+    ratio = b / a
+    if len(ratio.powers) == 1:
+        ((base, power),) = ratio.powers.items()
+        rule = _ONE_PLUS.get((ratio.constant, base.value, power)) if base.op is Op.CALL else None
+        if rule and (base in b.powers) != (base in a.powers) and a.powers.get(base, 0) >= 0:
+            return (a * Product.of(rule(base.args[0]))).node()
+    return _exponentials(a, b) or _conjugate(a, b)
+
+
+def _exponentials(a: Product, b: Product) -> Node | None:
+    """exp(u) + exp(-u) and exp(u) - exp(-u)."""
+    u, v = (argument(Product(Fraction(1), term.powers).node(), fn.exp) for term in (a, b))
+    if u and v and scaled(u, -1) is v and abs(a.constant) == abs(b.constant):
+        return scaled(of_call((fn.cosh if a.constant == b.constant else fn.sinh)(u)), 2 * a.constant)
+    return None
+
+
+def _conjugate(a: Product, b: Product) -> Node | None:
+    """c * (sqrt(w**2 + r) + w) cancels where w is negative."""
+    root = Product(Fraction(1), a.powers).node()
+    radicand = argument(root, fn.sqrt)
+    if not radicand or radicand.op not in ADDITIVE:
+        return None
+    left, right = radicand.args[0], scaled(radicand.args[1], 1 if radicand.op is Op.ADD else -1)
+    other = Product(b.constant / a.constant, b.powers)
+    for square, remainder in ((left, right), (right, left)):
+        if Product.of(square) == other**2:
+            w = other.node()
+            apart = root + abs(w)
+            if w.op is Op.CONST:
+                return scaled(remainder / apart, a.constant) if w.value < 0 else None
+            return scaled(select(w < 0, remainder / apart, root + w), a.constant)
+    return None
+
+
+def of_product(product: Product) -> Product:
+    """A better spelling of the product, or the product itself."""
+    for base, power in product.powers.items():
+        if power < 0 and (u := _beside_one(base)) and (exponent := argument(u, fn.exp)):
+            return product.times([(base, -power), (fn.sigmoid(scaled(exponent, -1)), -power)])
+        if (
+            power > 0
+            and (u := argument(base, fn.exp))
+            and product.powers.get(fn.sigmoid(scaled(u, -1)), 0) > 0
+        ):
+            return product.times([(base, -1), (fn.sigmoid(scaled(u, -1)), -1), (fn.sigmoid(u), 1)])
+        if power == 1 and (u := argument(base, fn.sin)) and product.powers.get(fn.cos(u)) == 1:
+            return product * Product(HALF, {base: -1, fn.cos(u): -1, fn.sin(scaled(u, 2)): 1})
+        if (u := argument(base, fn.sinh)) and product.powers.get(fn.cosh(u)) == -power:
+            return product.times([(base, -power), (fn.cosh(u), power), (fn.tanh(u), power)])
+        if u := argument(base, fn.exp):
+            for other, other_power in product.powers.items():
+                if other is not base and (v := argument(other, fn.exp)):
+                    joined = fn.exp(total([scaled(u, power), scaled(v, other_power)]))
+                    return product.times([(base, -power), (other, -other_power), (joined, 1)])
+    return product
+
+
+def of_call(node: Node) -> Node:
+    """A better spelling of the call, or the call itself."""
+    function, u = node.value, node.args[0] if node.args else node
+    if function.parity and split(u)[0] < 0:
+        return scaled(function(scaled(u, -1)), function.parity)
+    if function is fn.power:
+        return _power(*node.args) or node
+    if function is fn.log:
+        return _logarithm(u) or node
+    if function is fn.log1p and (exponent := argument(u, fn.exp)):
+        return fn.softplus(exponent)
+    if function is fn.exp:
+        return const(1) if u.number == 0 else argument(u, fn.log) or node
+    return node
+
+
+def _power(base: Node, exponent_node: Node) -> Node | None:
+    exponent = rational(exponent_node)
+    if u := argument(base, fn.exp):
+        return fn.exp(u * exponent_node)
+    if exponent is not None and abs(exponent) <= 8 and exponent.denominator <= 2:
+        whole, half = divmod(abs(exponent), 1)
+        result = raised(base, whole) * (fn.sqrt(base) if half else 1)
+        return result if exponent >= 0 else 1 / result
+    if (
+        (excess := _beside_one(base))
+        and exponent is None
+        and Product.of(exponent_node).powers.keys() & Product.of(excess).powers.keys()
+    ):
+        # (1 + a*x)**(1/a): the exponent grows as the base nears 1, and magnifies the rounding of the sum.
+        return select(
+            abs(excess) < HALF, fn.exp(exponent_node * fn.log1p(excess)), fn.power(base, exponent_node)
+        )
+    return None
+
+
+def _logarithm(u: Node) -> Node | None:
+    if excess := _beside_one(u):
+        return of_call(fn.log1p(excess))
+    if exponent := argument(u, fn.exp):
+        return exponent
+    if logit := argument(u, fn.sigmoid):
+        return -fn.softplus(scaled(logit, -1))
+    if u.op is Op.ADD:
+        a, b = (argument(term, fn.exp) for term in u.args)
+        if a and b:
+            return maximum(a, b) + fn.softplus(-abs(a - b))
+    return None
+
+
+def _beside_one(node: Node) -> Node | None:
+    """`u`, if the node is 1 + u."""
+    if node.op in ADDITIVE and node.args[0].number == 1:
+        return node.args[1] if node.op is Op.ADD else scaled(node.args[1], -1)
+    return None
