@@ -1,0 +1,58 @@
+"""A record for each function of the language, by family."""
+
+from kgen.approx.functions.arcs import acos, asin, atan, atan2
+from kgen.approx.functions.exponential import exp, exp2, expm1
+from kgen.approx.functions.gaussian import erf, erfc
+from kgen.approx.functions.hyperbolic import acosh, asinh, atanh, cosh, coth, sech, sinh, tanh
+from kgen.approx.functions.logarithm import log, log1p, log2, log10
+from kgen.approx.functions.logistic import sigmoid, softplus
+from kgen.approx.functions.powers import power
+from kgen.approx.functions.roots import cbrt, hypot, rsqrt, sqrt
+from kgen.approx.functions.steps import ceil, copysign, floor, mod, round, sign, trunc
+from kgen.approx.functions.trigonometric import cos, pi, sin, tan
+from kgen.ir.function import Function
+
+__all__ = [
+    "FUNCTIONS",
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "cbrt",
+    "ceil",
+    "copysign",
+    "cos",
+    "cosh",
+    "coth",
+    "erf",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "hypot",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "mod",
+    "pi",
+    "power",
+    "round",
+    "rsqrt",
+    "sech",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softplus",
+    "sqrt",
+    "tan",
+    "tanh",
+    "trunc",
+]
+
+FUNCTIONS = {name: record for name, record in sorted(globals().items()) if isinstance(record, Function)}

@@ -1,0 +1,144 @@
+"""exp, exp2 and expm1."""
+
+import math
+from functools import cache
+
+from flint import arb, ctx
+
+from kgen.approx.functions.common import (
+    INF,
+    LN2,
+    Ball,
+    coefficients,
+    less_multiple,
+    monotone,
+    pieces,
+    spelled,
+)
+from kgen.approx.functions.logarithm import log
+from kgen.ir.function import Function
+from kgen.ir.machine import Machine, Rounded
+from kgen.ir.node import Node, apply
+from kgen.ir.ops import Op
+from kgen.ir.ranges import Range
+
+_STEPS = 16  # table entries for each doubling
+_REACH = 0.3467  # a little over log(2) / 2
+
+
+def _exact_exp2(x: Ball) -> Ball:
+    return arb(2) ** x
+
+
+def _exp_slope(r: Ball) -> Ball:
+    return r.expm1() / r
+
+
+def _exp2_slope(r: Ball) -> Ball:
+    return (r * arb.const_log2()).expm1() / r
+
+
+def _slope_unit(r: Ball) -> Ball:
+    return r.exp() / r
+
+
+def _curvature(r: Ball) -> Ball:
+    return (r.expm1() - r) / (r * r)
+
+
+def _curvature_unit(r: Ball) -> Ball:
+    return r.expm1() / (r * r)
+
+
+@cache
+def _steps() -> tuple[float, ...]:
+    with ctx.workprec(96):
+        return tuple(float(arb(2) ** (arb(step) / _STEPS)) for step in range(_STEPS))
+
+
+def _remainder(m: Machine, x: Node, n: Rounded, span: Range) -> Node:
+    """x - n * log(2), where n lies in `span`."""
+    if not m.target.has(Op.FMA):
+        parts = pieces(m, LN2, 2, spare_bits=m.dtype.bits - m.dtype.fraction_bits)
+    else:  # log(2) happens to be very near a float32
+        parts = pieces(m, LN2, 1 if m.relaxed or (m.dtype.bits == 32 and span.within(-8, 8)) else 2)
+    return m.label(less_multiple(m, x, n.value, parts), "what is left after whole powers of 2")
+
+
+def exponential(m: Machine, x: Node, binary: bool = False, low: Node | None = None, gain: float = 1) -> Node:
+    """gain * e**x, or gain * 2**(x + low) if `binary`. A gain other than 1 needs x >= 0."""
+    octave = 1 if binary else float(LN2)
+    least, most = -(m.dtype.bias + m.dtype.fraction_bits + 2) * octave, (m.dtype.bias + 3) * octave
+    tabled = m.target.has(Op.SCALE)
+    unclamped = tabled and m.range(x).low < least and m.range(x).high > most
+    if not unclamped:
+        x = m.clamp(x, least, most)
+    span = Range(m.range(x).low / octave, m.range(x).high / octave)
+    steps = _STEPS if tabled else 1
+    n = m.nearest(x, 1 if binary else 1 / LN2, steps, span)
+    r = x - n.value if binary else _remainder(m, x, n, span)
+    if low:
+        r = r + low
+    reach = (0.5004 if binary else _REACH) / steps
+    terms = (3, 6) if tabled else (6, 11)
+    slope = coefficients(m, _exp2_slope if binary else _exp_slope, -reach, reach, terms, _slope_unit)
+    if not tabled:
+        return m.scale(m.polynomial(r, [gain * n.headroom * c for c in (1, *slope)]), n)
+    step = m.lookup([gain * entry for entry in _steps()], n.index)
+    fraction = m.fma(step * r, m.polynomial(r, slope), step)
+    if unclamped:
+        # A huge x leaves rubbish here. Forcing it into [1/2, 2) takes one instruction, and n does the rest.
+        below_two = apply(Op.BIT_AND, fraction, m.bits(m.dtype.encode(2) - 1))
+        fraction = apply(Op.BIT_OR, below_two, 0.5)
+    return m.scale(fraction, n)
+
+
+def exponential_less_one(m: Machine, x: Node) -> Node:
+    limit = math.floor(m.dtype.bias * LN2)
+    held = m.clamp(x, -(m.dtype.fraction_bits + 4) * float(LN2))
+    span = Range(m.range(held).low / float(LN2), min(m.range(held).high, limit) / float(LN2))
+    n = m.nearest(held, 1 / LN2, span=span)
+    r = _remainder(m, held, n, Range(0, span.high))  # below 0, the 1 swamps the error
+    curvature = m.polynomial(r, coefficients(m, _curvature, -_REACH, _REACH, (5, 11), _curvature_unit))
+    power = m.scale(1, n)
+    result = m.fma(power, m.fma(r * r, curvature, r), power - 1)
+    if m.range(x).high <= limit:
+        return result
+    return m.rarely(x > limit, exponential(m, m.clamp(x, 0)), result)
+
+
+exp: Function = Function(
+    "exp",
+    exact=arb.exp,
+    partials=lambda x: (exp(x),),
+    expand=exponential,
+    range=monotone(arb.exp, 0, INF),
+    spellings=spelled("exp"),
+)
+
+exp2: Function = Function(
+    "exp2",
+    exact=_exact_exp2,
+    partials=lambda x: (log(2) * exp2(x),),
+    expand=lambda m, x: exponential(m, x, binary=True),
+    range=monotone(_exact_exp2, 0, INF),
+    spellings=spelled(
+        "exp2", "sympy.codegen.cfunctions.exp2", "scipy.special.exp2", "torch.special.exp2", without="sympy"
+    ),
+    definition=lambda x: exp(log(2) * x),
+)
+
+expm1 = Function(
+    "expm1",
+    exact=arb.expm1,
+    partials=lambda x: (exp(x),),
+    expand=exponential_less_one,
+    range=monotone(arb.expm1, -1, INF),
+    spellings=spelled(
+        "expm1",
+        "sympy.codegen.cfunctions.expm1",
+        "scipy.special.expm1",
+        "torch.special.expm1",
+        without="sympy",
+    ),
+)

@@ -1,0 +1,118 @@
+"""erf and erfc."""
+
+from dataclasses import replace
+
+from flint import arb
+
+from kgen.approx.functions.common import INF, Ball, coefficients, monotone, spelled
+from kgen.approx.functions.exponential import exp, exponential
+from kgen.approx.functions.roots import sqrt
+from kgen.approx.functions.trigonometric import pi
+from kgen.ir.function import Function
+from kgen.ir.machine import Machine
+from kgen.ir.node import Node, select
+
+# The tail is fitted in t = a / (a + _KNEE) - _CENTRE, which draws it into a short interval.
+_KNEE, _CENTRE = 3, 0.375
+
+
+def _erf_excess(square: Ball) -> Ball:
+    return square.sqrt().erf() / square.sqrt() - 1
+
+
+def _erf_unit(square: Ball) -> Ball:
+    return _erf_excess(square) + 1
+
+
+def _log_erfc(offset: Ball) -> Ball:
+    return (offset + 1).erfc().log()
+
+
+def _log_erfc_unit(offset: Ball) -> Ball:
+    return 1 / (offset + 1).erfc()
+
+
+def _erf(m: Machine, x: Node) -> Node:
+    square = x * x
+    near = m.fma(x, m.polynomial(square, coefficients(m, _erf_excess, 0, 1, (7, 12), _erf_unit)), x)
+    if m.range(x).within(-1, 1):
+        return near
+    flat = 4 if m.dtype.bits == 32 else 6
+    offset = m.clamp(m.magnitude(x), high=flat) - 1
+    exponent = m.polynomial(offset, coefficients(m, _log_erfc, 0, flat - 1, (7, 17), _log_erfc_unit))
+    tail = exponential(replace(m, relaxed=True), m.known(m.label(exponent, "log(erfc(|argument|))"), -50, 1))
+    return select(square < 1, near, m.times_sign(1 - tail, x))
+
+
+def _argument(t: Ball) -> Ball:
+    return _KNEE * (t + _CENTRE) / (1 - _CENTRE - t)
+
+
+def _scaled(t: Ball) -> Ball:
+    a = _argument(t)
+    return a.erfc() * (a * a).exp()
+
+
+def _levelled_slope(t: Ball) -> Ball:
+    return (_scaled(t) * (1 + 2 * _argument(t)) - 1) / (t + _CENTRE)
+
+
+def _levelled_unit(t: Ball) -> Ball:
+    return 1 / (t + _CENTRE)
+
+
+def _scaled_slope(t: Ball) -> Ball:
+    return (_scaled(t) - 1) / (t + _CENTRE)
+
+
+def _scaled_unit(t: Ball) -> Ball:
+    return _scaled(t) * (2 * _argument(t) ** 2).max(arb(1)) / (t + _CENTRE)
+
+
+def _erfc(m: Machine, x: Node) -> Node:
+    end = 10.5 if m.dtype.bits == 32 else 27.5  # where the bell has underflowed
+    size = m.magnitude(x)
+    bell = m.label(exponential(m, -m.known(x * x, 0, INF)), "exp(-argument**2)")
+    a = m.clamp(size, high=end)
+    ratio = a / (a + _KNEE)
+    t, low, high = ratio - _CENTRE, -_CENTRE, end / (end + _KNEE) - _CENTRE
+    if m.relaxed:
+        slope = m.polynomial(t, coefficients(m, _scaled_slope, low, high, (8, 20), _scaled_unit))
+        tail = bell * m.fma(ratio, slope, 1)
+    else:
+        # (1 + 2a) exp(a**2) erfc(a) stays near 1, so little is lost in rounding its excess.
+        excess = ratio * m.polynomial(
+            t, coefficients(m, _levelled_slope, low, high, (10, 23), _levelled_unit)
+        )
+        lost = m.product(a, a)[1]
+        tail = m.fma(bell, excess - m.fma(lost, excess, lost), bell) / m.fma(a, 2, 1)
+    return tail if m.range(x).low >= 0 else select(m.negative(x), 2 - tail, tail)
+
+
+def _bell(x: Node) -> Node:
+    return 2 / sqrt(pi()) * exp(-(x * x))
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    special = (f"{module}.special.{name}" for module in ("scipy", "torch", "jax.scipy"))
+    return spelled(name, *special, without="numpy jax.numpy")
+
+
+erf = Function(
+    "erf",
+    exact=arb.erf,
+    partials=lambda x: (_bell(x),),
+    expand=_erf,
+    range=monotone(arb.erf, -1, 1),
+    spellings=_spellings("erf"),
+    parity=-1,
+)
+
+erfc = Function(
+    "erfc",
+    exact=arb.erfc,
+    partials=lambda x: (-_bell(x),),
+    expand=_erfc,
+    range=monotone(arb.erfc, 2, 0),
+    spellings=_spellings("erfc"),
+)
