@@ -48,8 +48,7 @@ class Machine:
         if node.number is not None and node.number == node.number:
             return Range(float(node.number), float(node.number))
         if node.op is Op.NEG and node not in self.ranges:
-            span = self.range(node.args[0])
-            return Range(-span.high, -span.low)
+            return -self.range(node.args[0])
         return self.ranges.get(node, Range())
 
     def known(self, node: Node, low: float, high: float) -> Node:
@@ -85,6 +84,13 @@ class Machine:
         a_high, b_high = self._leading(a, dropped), self._leading(b, dropped)
         a_low, b_low = a - a_high, b - b_high
         return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+    def remainder(self, x: Node, quotient: Node, y: Node) -> Node:
+        """x - quotient * y, rounded once if the two nearly cancel."""
+        if self.target.has(Op.FMA):
+            return self.fma(-quotient, y, x)
+        product, error = self.product(quotient, y)
+        return (x - product) - error
 
     def _leading(self, x: Node, dropped: int) -> Node:
         if x.op is Op.CONST:

@@ -1,12 +1,12 @@
 """A record for each function of the language, by family."""
 
 from kgen.approx.functions.arcs import acos, asin, atan, atan2
-from kgen.approx.functions.exponential import exp, exp2, expm1
+from kgen.approx.functions.exponential import exp, expm1
 from kgen.approx.functions.gaussian import erf, erfc
 from kgen.approx.functions.hyperbolic import acosh, asinh, atanh, cosh, coth, sech, sinh, tanh
 from kgen.approx.functions.logarithm import log, log1p, log2, log10
 from kgen.approx.functions.logistic import sigmoid, softplus
-from kgen.approx.functions.powers import power
+from kgen.approx.functions.powers import exp2, power
 from kgen.approx.functions.roots import cbrt, hypot, rsqrt, sqrt
 from kgen.approx.functions.steps import ceil, copysign, floor, mod, round, sign, trunc
 from kgen.approx.functions.trigonometric import cos, pi, sin, tan

@@ -4,7 +4,8 @@ from flint import arb
 
 from kgen.approx.functions.common import PI, UNDEFINED, Ball, coefficients, monotone, signed, spelled
 from kgen.approx.functions.roots import hypot, rsqrt, sqrt
-from kgen.approx.functions.trigonometric import pi
+from kgen.approx.functions.trigonometric import pi, sin_cos_pair
+from kgen.approx.pairs import Pair
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, equal, select
@@ -37,6 +38,14 @@ def _atan(m: Machine, x: Node) -> Node:
     steep = size > 1
     angle = _atan_up_to_one(m, select(steep, 1 / size, size))
     return m.times_sign(select(steep, PI / 2 - angle, angle), x)
+
+
+def _atan_pair(m: Machine, x: Pair) -> Pair:
+    """The plain result, and the small angle that is left."""
+    guess = _atan(m, x.high)
+    sine, cosine = sin_cos_pair(m, Pair.of(m, guess))
+    x = Pair.select(abs(x.high) > 2.0**120, Pair.of(m, m.times_sign(2.0**120, x.high)), x)
+    return Pair(m, guess, (x.times(cosine) - sine).high / m.fma(x.high, sine.high, cosine.high)).normalized()
 
 
 def _exact_atan2(y: Ball, x: Ball) -> Ball:
@@ -88,6 +97,7 @@ atan = Function(
     exact=arb.atan,
     partials=lambda x: (1 / (1 + x * x),),
     expand=_atan,
+    expand_pair=_atan_pair,
     range=monotone(arb.atan, -_QUARTER_TURN, _QUARTER_TURN),
     spellings=spelled("atan", "numpy.arctan", "torch.arctan", "jax.numpy.arctan"),
     parity=-1,

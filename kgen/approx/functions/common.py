@@ -6,8 +6,9 @@ from fractions import Fraction
 from functools import cache
 from typing import Any, TypeAlias
 
-from flint import arb, ctx
+from flint import arb
 
+from kgen.approx.balls import precision
 from kgen.approx.fit import fit
 from kgen.approx.pairs import midpoint
 from kgen.ir.dtypes import DType
@@ -22,7 +23,7 @@ INF = math.inf
 UNDEFINED = arb.nan()
 _MODULES = ("math", "numpy", "sympy", "torch", "jax.numpy")
 
-with ctx.workprec(256):
+with precision(256):
     PI, LN2, LN10 = midpoint(arb.pi()), midpoint(arb.const_log2()), midpoint(arb.const_log10())
 
 
@@ -76,10 +77,6 @@ def signed(size: Node, x: Node) -> Node:
     return select(x < 0, -size, size)
 
 
-def magnitudes(span: Range) -> Range:
-    return Range(max(0, span.low, -span.high), max(-span.low, span.high))
-
-
 def monotone(
     exact: OnBalls, first: float, last: float, start: float = -INF, end: float = INF
 ) -> Callable[[Range], Range]:
@@ -95,7 +92,7 @@ def monotone(
 def _at(exact: OnBalls, x: float, start: float, end: float, otherwise: float) -> float:
     if not start < x < end:
         return otherwise
-    with ctx.workprec(64):
+    with precision(64):
         ball = exact(arb(x))
     return float(ball) if ball.is_finite() else otherwise
 
@@ -109,4 +106,4 @@ def widened(low: float, high: float, limits: Range) -> Range:
 
 def even(rule: Callable[[Range], Range]) -> Callable[[Range], Range]:
     """The range rule of an even function, from that of its right half."""
-    return lambda span: rule(magnitudes(span))
+    return lambda span: rule(abs(span))

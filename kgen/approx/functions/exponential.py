@@ -1,10 +1,12 @@
-"""exp, exp2 and expm1."""
+"""exp and expm1."""
 
 import math
+from fractions import Fraction
 from functools import cache
 
-from flint import arb, ctx
+from flint import arb
 
+from kgen.approx.balls import precision
 from kgen.approx.functions.common import (
     INF,
     LN2,
@@ -15,19 +17,15 @@ from kgen.approx.functions.common import (
     pieces,
     spelled,
 )
-from kgen.approx.functions.logarithm import log
+from kgen.approx.pairs import Pair, midpoint
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine, Rounded
-from kgen.ir.node import Node, apply
+from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 
 _STEPS = 16  # table entries for each doubling
 _REACH = 0.3467  # a little over log(2) / 2
-
-
-def _exact_exp2(x: Ball) -> Ball:
-    return arb(2) ** x
 
 
 def _exp_slope(r: Ball) -> Ball:
@@ -51,9 +49,14 @@ def _curvature_unit(r: Ball) -> Ball:
 
 
 @cache
-def _steps() -> tuple[float, ...]:
-    with ctx.workprec(96):
-        return tuple(float(arb(2) ** (arb(step) / _STEPS)) for step in range(_STEPS))
+def _steps() -> tuple[Fraction, ...]:
+    with precision(128):
+        return tuple(midpoint(arb(2) ** (arb(step) / _STEPS)) for step in range(_STEPS))
+
+
+def _octaves(m: Machine) -> Range:
+    """Powers of 2 beyond these round to 0 and to infinity."""
+    return Range(-(m.dtype.bias + m.dtype.fraction_bits + 2), m.dtype.bias + 3)
 
 
 def _remainder(m: Machine, x: Node, n: Rounded, span: Range) -> Node:
@@ -68,7 +71,7 @@ def _remainder(m: Machine, x: Node, n: Rounded, span: Range) -> Node:
 def exponential(m: Machine, x: Node, binary: bool = False, low: Node | None = None, gain: float = 1) -> Node:
     """gain * e**x, or gain * 2**(x + low) if `binary`. A gain other than 1 needs x >= 0."""
     octave = 1 if binary else float(LN2)
-    least, most = -(m.dtype.bias + m.dtype.fraction_bits + 2) * octave, (m.dtype.bias + 3) * octave
+    least, most = _octaves(m).low * octave, _octaves(m).high * octave
     tabled = m.target.has(Op.SCALE)
     unclamped = tabled and m.range(x).low < least and m.range(x).high > most
     if not unclamped:
@@ -84,8 +87,11 @@ def exponential(m: Machine, x: Node, binary: bool = False, low: Node | None = No
     slope = coefficients(m, _exp2_slope if binary else _exp_slope, -reach, reach, terms, _slope_unit)
     if not tabled:
         return m.scale(m.polynomial(r, [gain * n.headroom * c for c in (1, *slope)]), n)
-    step = m.lookup([gain * entry for entry in _steps()], n.index)
-    fraction = m.fma(step * r, m.polynomial(r, slope), step)
+    step = Pair.lookup(m, [Fraction(gain) * entry for entry in _steps()], n.index)
+    if low and not m.relaxed:  # a power such as 10**3 should come out whole
+        fraction = step.high + m.fma(step.high * r, m.polynomial(r, slope), step.low)
+    else:
+        fraction = m.fma(step.high * r, m.polynomial(r, slope), step.high)
     if unclamped:
         # A huge x leaves rubbish here. Forcing it into [1/2, 2) takes one instruction, and n does the rest.
         below_two = apply(Op.BIT_AND, fraction, m.bits(m.dtype.encode(2) - 1))
@@ -107,25 +113,36 @@ def exponential_less_one(m: Machine, x: Node) -> Node:
     return m.rarely(x > limit, exponential(m, m.clamp(x, 0)), result)
 
 
+def _split_pair(m: Machine, x: Pair) -> tuple[Rounded, Pair, Pair]:
+    """n, a table's entry and a small excess, with exp(x) = 2**n * (entry + excess)."""
+    held = m.clamp(x.high, _octaves(m).low * float(LN2), _octaves(m).high * float(LN2))
+    step = m.nearest(held, 1 / LN2, _STEPS)
+    r = Pair(m, held, select(equal(held, x.high), x.low, 0)) - Pair.of(m, step.value).times(LN2)
+    entry = Pair.lookup(m, _steps(), step.index)
+    series = r.polynomial([Fraction(1, math.factorial(k)) for k in range(1, 14)], wide=7)
+    n = m.nearest(step.value - (1 - 1 / _STEPS) / 2, 1, span=_octaves(m))
+    return n, entry, series.times(r).times(entry)
+
+
+def exp_pair(m: Machine, x: Pair) -> Pair:
+    n, entry, excess = _split_pair(m, x)
+    fraction = entry + excess
+    return Pair(m, m.scale(fraction.high, n), m.scale(fraction.low, n))
+
+
+def expm1_pair(m: Machine, x: Pair) -> Pair:
+    excess = _split_pair(m, x)[2]
+    return Pair.select(abs(x.high) < LN2 / _STEPS / 2.001, excess.normalized(), exp_pair(m, x) - 1)
+
+
 exp: Function = Function(
     "exp",
     exact=arb.exp,
     partials=lambda x: (exp(x),),
     expand=exponential,
+    expand_pair=exp_pair,
     range=monotone(arb.exp, 0, INF),
     spellings=spelled("exp"),
-)
-
-exp2: Function = Function(
-    "exp2",
-    exact=_exact_exp2,
-    partials=lambda x: (log(2) * exp2(x),),
-    expand=lambda m, x: exponential(m, x, binary=True),
-    range=monotone(_exact_exp2, 0, INF),
-    spellings=spelled(
-        "exp2", "sympy.codegen.cfunctions.exp2", "scipy.special.exp2", "torch.special.exp2", without="sympy"
-    ),
-    definition=lambda x: exp(log(2) * x),
 )
 
 expm1 = Function(
@@ -133,6 +150,7 @@ expm1 = Function(
     exact=arb.expm1,
     partials=lambda x: (exp(x),),
     expand=exponential_less_one,
+    expand_pair=expm1_pair,
     range=monotone(arb.expm1, -1, INF),
     spellings=spelled(
         "expm1",

@@ -1,13 +1,18 @@
 """erf and erfc."""
 
 from dataclasses import replace
+from fractions import Fraction
+from functools import cache
 
-from flint import arb
+from flint import arb, arb_mat
 
+from kgen.approx.balls import precision
+from kgen.approx.fit import chebyshev_points
 from kgen.approx.functions.common import INF, Ball, coefficients, monotone, spelled
-from kgen.approx.functions.exponential import exp, exponential
+from kgen.approx.functions.exponential import exp, exp_pair, expm1_pair, exponential
 from kgen.approx.functions.roots import sqrt
 from kgen.approx.functions.trigonometric import pi
+from kgen.approx.pairs import Pair, midpoint
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, select
@@ -89,6 +94,34 @@ def _erfc(m: Machine, x: Node) -> Node:
     return tail if m.range(x).low >= 0 else select(m.negative(x), 2 - tail, tail)
 
 
+@cache
+def _wide_slope() -> list[Fraction]:
+    """Interpolates `_scaled_slope` far beyond a double's precision, from a = 0 to past the underflow."""
+    with precision(512):
+        points = [arb(0.4535 * (1.000001 + point) - _CENTRE) for point in chebyshev_points(50).tolist()]
+        powers = arb_mat([[t**k for k in range(len(points))] for t in points])
+        return [midpoint(c) for c in powers.solve(arb_mat([[_scaled_slope(t)] for t in points])).entries()]
+
+
+def _tails_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
+    """erf(|x|) and erfc(|x|)."""
+    a = Pair.select(abs(x.high) > 28, 28, abs(x))
+    ratio, exponent = a / (a + _KNEE), -(a * a)
+    bell = exp_pair(m, exponent)
+    shortfall = (ratio - _CENTRE).polynomial(_wide_slope(), wide=36).times(ratio).times(bell)
+    return -expm1_pair(m, exponent) - shortfall, bell + shortfall
+
+
+def _erf_pair(m: Machine, x: Pair) -> Pair:
+    size = _tails_pair(m, x)[0]
+    return Pair.select(x.high < 0, -size, size)
+
+
+def _erfc_pair(m: Machine, x: Pair) -> Pair:
+    tail = _tails_pair(m, x)[1]
+    return Pair.select(x.high < 0, 2 - tail, tail)
+
+
 def _bell(x: Node) -> Node:
     return 2 / sqrt(pi()) * exp(-(x * x))
 
@@ -103,6 +136,7 @@ erf = Function(
     exact=arb.erf,
     partials=lambda x: (_bell(x),),
     expand=_erf,
+    expand_pair=_erf_pair,
     range=monotone(arb.erf, -1, 1),
     spellings=_spellings("erf"),
     parity=-1,
@@ -113,6 +147,7 @@ erfc = Function(
     exact=arb.erfc,
     partials=lambda x: (-_bell(x),),
     expand=_erfc,
+    expand_pair=_erfc_pair,
     range=monotone(arb.erfc, 2, 0),
     spellings=_spellings("erfc"),
 )

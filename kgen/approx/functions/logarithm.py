@@ -5,9 +5,11 @@ from fractions import Fraction
 from flint import arb
 
 from kgen.approx.functions.common import INF, LN2, LN10, Ball, coefficients, monotone, pieces, spelled
+from kgen.approx.functions.exponential import expm1_pair
+from kgen.approx.pairs import Pair
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
-from kgen.ir.node import Node, apply, select
+from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
 
 
@@ -82,11 +84,24 @@ def _in_base(m: Machine, x: Node, log_of_base: Fraction) -> Node:
     return m.fma(n, octave, m.fma(n, octave_rest, fraction))
 
 
+def _log_pair(m: Machine, x: Pair, less_one: Pair | None = None) -> Pair:
+    """One Newton step from the plain logarithm. `less_one` is x - 1, where that is known better."""
+    n, mantissa = m.decompose(x.high)
+    f = Pair(m, mantissa - 1, x.low * (mantissa / x.high)).normalized()
+    if less_one:
+        f = Pair.select(equal(n, 0), less_one, f)
+    guess = log1p_reduced(m, f.high)
+    reached = expm1_pair(m, Pair.of(m, guess))
+    step = ((f.high - reached.high) + (f.low - reached.low)) / mantissa
+    return Pair.of(m, n).times(LN2) + Pair(m, guess, step)
+
+
 log = Function(
     "log",
     exact=arb.log,
     partials=lambda x: (1 / x,),
     expand=_logarithm,
+    expand_pair=_log_pair,
     range=monotone(arb.log, -INF, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("log"),
@@ -97,6 +112,7 @@ log1p = Function(
     exact=arb.log1p,
     partials=lambda x: (1 / (1 + x),),
     expand=logarithm_of_one_plus,
+    expand_pair=lambda m, x: _log_pair(m, x + 1, x),
     range=monotone(arb.log1p, -INF, INF, start=-1),
     undefined=lambda x: x < -1,
     spellings=spelled(

@@ -1,11 +1,11 @@
-"""x**p."""
+"""x**p and exp2."""
 
 import math
 from fractions import Fraction
 
 from flint import arb
 
-from kgen.approx.functions.common import INF, LN2, UNDEFINED, Ball, coefficients, spelled
+from kgen.approx.functions.common import INF, LN2, UNDEFINED, Ball, coefficients, monotone, spelled
 from kgen.approx.functions.exponential import exp, exponential
 from kgen.approx.functions.logarithm import log, log1p_reduced
 from kgen.approx.functions.steps import floor
@@ -14,6 +14,10 @@ from kgen.ir.function import Function
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, equal, isnan, select
 from kgen.ir.ranges import Range
+
+
+def _exact_exp2(x: Ball) -> Ball:
+    return arb(2) ** x
 
 
 def _exact(x: Ball, p: Ball) -> Ball:
@@ -50,10 +54,10 @@ def _series_tail(square: Ball) -> Ball:
 
 def _log2_of_mantissa(m: Machine, mantissa: Node) -> Pair:
     """With a dozen extra bits, as 2 atanh(s) / log(2)."""
-    s = Pair.of(m, mantissa - 1) / (Pair.of(m, mantissa) + 1)
-    square = s * s
+    s = Pair.of(m, mantissa - 1).over(Pair.of(m, mantissa).plus(1))
+    square = s.times(s)
     tail = square.high * m.polynomial(square.high, coefficients(m, _series_tail, 0, 0.02944, (3, 7)))
-    return (s + s * square * (Pair.constant(m, Fraction(1, 3)) + Pair.of(m, tail))) * (2 / LN2)
+    return s.times(square).times(Pair.of(m, tail).plus(Fraction(1, 3))).plus(s).times(2 / LN2)
 
 
 def _power_of_size(m: Machine, size: Node, p: Node) -> tuple[Node, Node]:
@@ -104,6 +108,18 @@ def _definition(x: Node, p: Node) -> Node:
     negative = select(floor(p) < p, math.nan, select(floor(p / 2) < p / 2, -size, size))
     return select(x < 0, negative, size)
 
+
+exp2: Function = Function(
+    "exp2",
+    exact=_exact_exp2,
+    partials=lambda x: (log(2) * exp2(x),),
+    expand=lambda m, x: exponential(m, x, binary=True),
+    range=monotone(_exact_exp2, 0, INF),
+    spellings=spelled(
+        "exp2", "sympy.codegen.cfunctions.exp2", "scipy.special.exp2", "torch.special.exp2", without="sympy"
+    ),
+    definition=lambda x: exp(log(2) * x),
+)
 
 power: Function = Function(
     "power",

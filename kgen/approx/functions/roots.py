@@ -9,7 +9,6 @@ from kgen.approx.functions.common import (
     INF,
     Ball,
     coefficients,
-    magnitudes,
     mirrored,
     monotone,
     signed,
@@ -18,10 +17,16 @@ from kgen.approx.functions.common import (
 )
 from kgen.approx.functions.exponential import exp
 from kgen.approx.functions.logarithm import log
+from kgen.approx.pairs import Pair
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, maximum, minimum, select
 from kgen.ir.ranges import Range
+
+
+def _sqrt_pair(m: Machine, x: Pair) -> Pair:
+    root = m.sqrt(x.high)
+    return Pair(m, root, (m.remainder(x.high, root, root) + x.low) / (root + root)).normalized()
 
 
 def _exact_cbrt(x: Ball) -> Ball:
@@ -55,7 +60,7 @@ def _hypot(m: Machine, x: Node, y: Node) -> Node:
     total = m.fma(x, x, y * y)
     least = m.dtype.tiny / m.dtype.epsilon
     unusual = total > m.dtype.max
-    if max(magnitudes(m.range(x)).low, magnitudes(m.range(y)).low) < math.sqrt(least):
+    if max(abs(m.range(x)).low, abs(m.range(y)).low) < math.sqrt(least):
         unusual = unusual | (total < least)
     far = 2.0 ** (m.dtype.bias * 3 // 4)
     gain = select(total < 1, far, 1 / far)
@@ -64,7 +69,7 @@ def _hypot(m: Machine, x: Node, y: Node) -> Node:
 
 
 def _hypot_range(x: Range, y: Range) -> Range:
-    x, y = magnitudes(x), magnitudes(y)
+    x, y = abs(x), abs(y)
     return widened(max(x.low, y.low), x.high + y.high, Range(0, INF))
 
 
@@ -79,6 +84,7 @@ sqrt: Function = Function(
     exact=arb.sqrt,
     partials=lambda x: (0.5 / sqrt(x),),
     expand=Machine.sqrt,
+    expand_pair=_sqrt_pair,
     range=monotone(arb.sqrt, 0, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("sqrt"),
@@ -88,7 +94,7 @@ rsqrt: Function = Function(
     "rsqrt",
     exact=arb.rsqrt,
     partials=lambda x: (-0.5 * rsqrt(x) / x,),
-    expand=lambda m, x: 1 / m.sqrt(x),
+    expand=lambda m, x: 1 / abs(m.sqrt(x)),
     range=monotone(arb.rsqrt, INF, 0, start=0),
     undefined=lambda x: x < 0,
     spellings=("torch.rsqrt", "jax.lax.rsqrt"),

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from flint import arb
 
-from kgen.approx.functions.common import INF, UNDEFINED, Ball, magnitudes, mirrored, signed, spelled
+from kgen.approx.functions.common import INF, UNDEFINED, Ball, mirrored, signed, spelled
+from kgen.approx.pairs import Pair
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, const, equal, isnan, select
-from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 
 _REMAINDER_STEPS = 3  # each takes a mantissa's worth of bits off the quotient
@@ -60,11 +61,9 @@ def _round_definition(x: Node) -> Node:
     return below + select((x - below > 0.5) | ((x - below >= 0.5) & odd), 1, 0)
 
 
-def _less_product(m: Machine, x: Node, whole: Node, y: Node) -> Node:
-    if m.target.has(Op.FMA):
-        return m.fma(-whole, y, x)
-    product, error = m.product(whole, y)
-    return (x - product) - error
+def _floor_pair(m: Machine, x: Pair) -> Pair:
+    whole = m.floor(x.high)
+    return Pair(m, whole, select(whole < x.high, 0, m.floor(x.low))).normalized()
 
 
 def _mod(m: Machine, x: Node, y: Node) -> Node:
@@ -73,9 +72,9 @@ def _mod(m: Machine, x: Node, y: Node) -> Node:
     By then, neighbouring values of x are very many periods apart.
     """
     quotient = x / y
-    fast, slow = _less_product(m, x, m.floor(quotient), y), x
+    fast, slow = m.remainder(x, m.floor(quotient), y), x
     for _ in range(_REMAINDER_STEPS):
-        slow = select(abs(slow) < abs(y), slow, _less_product(m, slow, _trunc(m, slow / y), y))
+        slow = select(abs(slow) < abs(y), slow, m.remainder(slow, _trunc(m, slow / y), y))
     slow = select(abs(slow) < abs(y), slow, select((abs(x) < INF) & (abs(y) > 0), 0, math.nan))
     usual = (abs(quotient) < 1 / m.dtype.epsilon) & (abs(fast) <= abs(y))
     remainder = m.rarely(~usual, slow, fast)
@@ -104,7 +103,7 @@ def _staircase(
     )
 
 
-floor = _staircase("floor", _exact_floor, Machine.floor, spelled("floor"))
+floor = replace(_staircase("floor", _exact_floor, Machine.floor, spelled("floor")), expand_pair=_floor_pair)
 
 ceil = _staircase(
     "ceil",
@@ -149,7 +148,7 @@ copysign: Function = Function(
     exact=_exact_copysign,
     partials=lambda x, y: (sign(x) * copysign(1, y), None),
     expand=lambda m, x, y: select(isnan(y), y, m.times_sign(abs(x), y)),
-    range=lambda x, y: Range(-magnitudes(x).high, magnitudes(x).high),
+    range=lambda x, y: Range(-abs(x).high, abs(x).high),
     spellings=spelled("copysign", without="sympy"),
     definition=lambda x, y: signed(abs(x), y),
     arity=2,

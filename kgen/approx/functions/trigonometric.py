@@ -1,8 +1,14 @@
 """pi, sin, cos and tan."""
 
+import math
+from fractions import Fraction
+from functools import cache
+
 from flint import arb
 
+from kgen.approx.balls import precision
 from kgen.approx.functions.common import PI, Ball, coefficients, less_multiple, pieces, spelled
+from kgen.approx.pairs import Pair, midpoint
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, apply, select
@@ -10,6 +16,7 @@ from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 
 _REACH = 0.63  # a little over (pi / 4)**2, since the quadrant is found with a rounded 2 / pi
+_PAIR_LIMIT = 2.0**45
 
 
 def _sin_tail(square: Ball) -> Ball:
@@ -60,11 +67,40 @@ def _wave(m: Machine, x: Node, name: str) -> Node:
     return m.rarely(abs(x) > limit, apply(Op.LIBM, x, value=name), result)
 
 
+@cache
+def _sines() -> tuple[Fraction, ...]:
+    with precision(128):
+        return tuple(midpoint((arb(step) / 8).sin_pi()) for step in range(16))
+
+
+def sin_cos_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
+    """For abs(x) up to _PAIR_LIMIT."""
+    n = m.nearest(x.high, 8 / PI)
+    whole, first = Pair.of(m, -n.value), Fraction(m.dtype.round(PI / 8))
+    leading = whole.times(first)
+    r = Pair.of(m, x.high + leading.high) + Pair.of(m, leading.low) + Pair.of(m, x.low)
+    r = r + whole.times(PI / 8 - first)
+    square = r.times(r)
+    taylor = [Fraction((-1) ** (k // 2), math.factorial(k)) for k in range(20)]
+    sine, cosine = square.polynomial(taylor[1::2], wide=6).times(r), square.polynomial(taylor[::2], wide=6)
+    across, along = Pair.lookup(m, _sines(), n.index), Pair.lookup(m, _sines()[4:] + _sines()[:4], n.index)
+    return along.times(sine) + across.times(cosine), along.times(cosine) - across.times(sine)
+
+
+def _wave_pair(m: Machine, x: Pair, name: str) -> Pair:
+    """A huge argument gets plain precision only."""
+    (a, b), (c, d) = ([apply(Op.LIBM, part, value=f) for f in ("sin", "cos")] for part in (x.high, x.low))
+    slow, fast = (b * d - a * c if name == "cos" else a * d + b * c), sin_cos_pair(m, x)[name == "cos"]
+    huge = abs(x.high) > _PAIR_LIMIT
+    return Pair(m, m.rarely(huge, slow, fast.high), m.rarely(huge, 0, fast.low))
+
+
 pi = Function(
     "pi",
     exact=arb.pi,
     partials=lambda: (),
     expand=lambda m: m.const(PI),
+    expand_pair=lambda m: Pair.constant(m, PI),
     range=lambda: Range(3.141592, 3.141593),
     arity=0,
 )
@@ -74,6 +110,7 @@ sin: Function = Function(
     exact=arb.sin,
     partials=lambda x: (cos(x),),
     expand=lambda m, x: _wave(m, x, "sin"),
+    expand_pair=lambda m, x: _wave_pair(m, x, "sin"),
     range=lambda span: Range(-1, 1),
     spellings=spelled("sin"),
     parity=-1,
@@ -85,6 +122,7 @@ cos: Function = Function(
     exact=arb.cos,
     partials=lambda x: (-sin(x),),
     expand=lambda m, x: _wave(m, x, "cos"),
+    expand_pair=lambda m, x: _wave_pair(m, x, "cos"),
     range=lambda span: Range(-1, 1),
     spellings=spelled("cos"),
     parity=1,
