@@ -1,0 +1,61 @@
+"""What a number in a formula means."""
+
+import math
+import numbers
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from kgen.errors import KgenError
+from kgen.ir.node import Node, const
+
+DIGITS = 9
+DENOMINATOR = 1000
+MAX_BITS = 1 << 17
+
+
+def constant(number: Any) -> Node:
+    """The formula for a real scalar. A float that is the nearest double to a short number means that number."""
+    if getattr(number, "shape", None) == () and hasattr(number, "item"):
+        if getattr(number, "requires_grad", False):
+            raise TypeError("a tensor that is being learnt cannot be compiled in. Pass it as an argument")
+        number = number.item()
+    if isinstance(number, numbers.Rational):
+        return exactly(Fraction(int(number.numerator), int(number.denominator)))
+    if isinstance(number, Decimal) and number.is_finite():
+        return exactly(Fraction(number))
+    if (
+        isinstance(number, numbers.Real | Decimal)
+        or getattr(number, "is_extended_real", None)
+        and number.is_number
+    ):
+        value = float(number)
+        short = math.isfinite(value) and next((n for n in _short_numbers(value) if float(n) == value), None)
+        return const(short or value)
+    if isinstance(number, numbers.Complex):
+        raise TypeError(f"{number} is complex, and formulas are real. Compute the two parts as two results")
+    if hasattr(number, "shape") or isinstance(number, list | tuple):
+        raise TypeError(
+            "an array cannot be compiled in, since formulas are elementwise. Pass it as an argument"
+        )
+    raise TypeError(f"expected a real number, not {number!r}")
+
+
+def exactly(number: Fraction) -> Node:
+    if max(number.numerator.bit_length(), number.denominator.bit_length()) > MAX_BITS:
+        raise KgenError(f"a constant has more than {MAX_BITS:,} bits, far beyond the range of floats")
+    return const(number)
+
+
+def short_number_near(value: float, tolerance: float) -> Fraction | None:
+    """A short decimal or a simple fraction within `tolerance` of `value`."""
+    return next((n for n in _short_numbers(value) if abs(n - Fraction(value)) <= tolerance), None)
+
+
+def _short_numbers(value: float) -> tuple[Fraction, Fraction]:
+    decimal = Fraction(Decimal(f"{value:.{DIGITS}g}"))
+    return decimal, decimal if float(decimal) == value else Fraction(value).limit_denominator(DENOMINATOR)
+
+
+def is_short(number: Fraction) -> bool:
+    return abs(number) < 2**1023 and number in _short_numbers(float(number))
