@@ -1,0 +1,94 @@
+"""Puts a kernel's nodes in order, and decides which of them run only behind a branch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from kgen.ir.graph import walk
+from kgen.ir.node import Node
+from kgen.ir.ops import Op
+
+T = TypeVar("T")
+
+_FREE = frozenset({Op.VAR, Op.CONST, Op.TRUTH, Op.RARELY})
+_SHORT_PATH = 35  # operations; a slow side up to this long stays in the loop
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """RARELY nodes that have one mask, so that their slow sides can share work."""
+
+    nodes: tuple[Node, ...]
+    borrowed: tuple[Node, ...]  # what the slow sides read from before the branch
+    operations: int
+
+    @property
+    def mask(self) -> Node:
+        return self.nodes[0].args[0]
+
+    @property
+    def is_short(self) -> bool:
+        return self.operations <= _SHORT_PATH
+
+
+Step: TypeAlias = Node | Branch
+
+
+def count_operations(nodes: Iterable[Node]) -> int:
+    return sum(node.op not in _FREE for node in nodes)
+
+
+def positive(mask: Node) -> Node:
+    """`mask` without its NOT, which a select or a branch absorbs."""
+    return mask.args[0] if mask.op is Op.NOT else mask
+
+
+def operands(step: Step) -> Sequence[Node]:
+    """What has to be computed before `step`."""
+    if isinstance(step, Branch):
+        return [*[node.args[2] for node in step.nodes], *step.borrowed, positive(step.mask)]
+    if step.op is Op.RARELY:
+        return positive(step.args[0]), step.args[2]
+    return (positive(step.args[0]), *step.args[1:]) if step.op is Op.SELECT else step.args
+
+
+def schedule(roots: Sequence[Node], known: Container[Node]) -> list[Step]:
+    """The steps that always run, each as late as it can be. Constants and `known` nodes need none."""
+
+    def needed(nodes: Iterable[Node]) -> list[Node]:
+        return [node for node in nodes if node.op is not Op.CONST and node not in known]
+
+    always = set(_in_order(needed(roots), lambda node: needed(operands(node))))
+    # Nodes that have equally many RARELYs before them cannot depend on each other.
+    depth: dict[Node, int] = {}
+    groups = defaultdict(list)
+    for node in walk(roots, stop=known.__contains__):
+        depth[node] = max([depth.get(arg, 0) for arg in node.args], default=0)
+        if node.op is Op.RARELY and node in always:
+            depth[node] += 1
+            groups[node.args[0], depth[node]].append(node)
+    branches = [_branch(group, lambda node: node in always or node in known) for group in groups.values()]
+    branch_of = {node: branch for branch in branches for node in branch.nodes}
+
+    def steps(nodes: Iterable[Node]) -> list[Step]:
+        return [branch_of.get(node, node) for node in needed(nodes)]
+
+    return _in_order(steps(roots), lambda step: steps(operands(step)))
+
+
+def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:
+    read = walk([node.args[1] for node in nodes], stop=outside)
+    own = [node for node in read if not outside(node)]
+    return Branch(tuple(nodes), tuple(filter(outside, read)), count_operations(own))
+
+
+def _in_order(roots: Sequence[T], before: Callable[[T], Sequence[T]]) -> list[T]:
+    order: dict[T, None] = {}
+    stack = list(reversed(roots))
+    while stack:
+        if waiting := [item for item in before(stack[-1]) if item not in order]:
+            stack.extend(reversed(waiting))
+        else:
+            order[stack.pop()] = None
+    return list(order)

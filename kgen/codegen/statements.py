@@ -1,0 +1,179 @@
+"""Writes kernel nodes as C++ statements."""
+
+import itertools
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from kgen.codegen.literals import literal
+from kgen.codegen.names import comment
+from kgen.codegen.schedule import Branch, operands, positive, schedule
+from kgen.ir.dtypes import DType
+from kgen.ir.kernel import Kernel
+from kgen.ir.node import Node
+from kgen.ir.ops import Op
+
+_INFIX = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.DIV: "/", Op.LT: "<", Op.LE: "<=", Op.EQ: "=="}
+_INFIX |= {Op.AND: "&", Op.OR: "|"}
+_PREFIX = {Op.NEG: "-", Op.NOT: "!"}
+_FUNCTIONS = {Op.MIN: "minimum", Op.MAX: "maximum"}
+_ON_BITS = frozenset({Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.INT_ADD, Op.INT_SUB})
+_NESTED_LENGTH = 32  # characters; a shorter expression with one use gets no name of its own
+
+
+@dataclass(frozen=True)
+class Value:
+    """A C++ expression."""
+
+    text: str
+    scalar: bool = False  # one number, which becomes a vector only beside another
+    compound: bool = False  # needs brackets beside an operator
+
+
+@dataclass(frozen=True)
+class Members:
+    """What the statements of one kernel need declared before them, each with its name."""
+
+    kernel: Kernel
+    tables: dict[tuple[tuple[float, ...], DType], str] = field(default_factory=dict)
+    rare_paths: dict[tuple[str, str], str] = field(default_factory=dict)  # by parameters and body
+
+
+@dataclass(frozen=True)
+class Block:
+    """A C++ scope that is being written."""
+
+    members: Members
+    vector: str  # the type of the kernel's own lanes
+    values: ChainMap[Node, Value]
+    lines: list[str] = field(default_factory=list)
+    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def compute(self, roots: Sequence[Node]) -> list[str]:
+        """Add the statements for `roots`, and give an expression for each."""
+        steps = schedule(roots, self.values)
+        uses = Counter([*roots, *[operand for step in steps for operand in operands(step)]])
+        for step in steps:
+            if isinstance(step, Branch):
+                uses.update([*step.borrowed, positive(step.mask)])
+        for step in steps:
+            if isinstance(step, Branch):
+                self._branch(step)
+                continue
+            value = self._expression(step)
+            if uses[step] > 1 or len(value.text) > _NESTED_LENGTH or step in self.members.kernel.labels:
+                value = self._declare(step, value.text, "const ")
+            self.values[step] = value
+        return [self._vector(root) for root in roots]
+
+    def _declare(self, node: Node, text: str, qualifier: str = "") -> Value:
+        kind, name = ("auto", "m") if node.is_condition else (self._type(node), "v")
+        name += str(next(self.numbers))
+        label = " ".join(self.members.kernel.labels.get(node, "").split())
+        remark = f"  {comment(label).splitlines()[0]}" if label else ""
+        self.lines.append(f"{qualifier}{kind} {name} = {text};{remark}")
+        return Value(name)
+
+    def _branch(self, branch: Branch) -> None:
+        for node in branch.nodes:
+            self.values[node] = self._declare(node, self._vector(node.args[2]))
+        inner = replace(self, values=self.values.new_child(), lines=[])
+        slow = [node.args[1] for node in branch.nodes]
+        results = inner.compute(slow) if branch.is_short else inner._call(branch, slow)
+        mask, negated = self._value(positive(branch.mask)).text, branch.mask.op is Op.NOT
+        for node, result in zip(branch.nodes, results, strict=True):
+            name = self.values[node].text
+            arms = (name, result) if negated else (result, name)
+            inner.lines.append(f"{name} = select({mask}, {', '.join(arms)});")
+        test = f"{'!all' if negated else 'any'}({mask})"
+        hint = "KGEN_UNLIKELY" if branch.is_short else "KGEN_RARE"
+        self.lines.extend([f"if ({hint}({test})) {{", *[f"  {line}" for line in inner.lines], "}"])
+
+    def _call(self, branch: Branch, slow: list[Node]) -> list[str]:
+        """Moves the slow sides to a function of their own, on one vector."""
+        borrowed = {node: Value(f"a{index}") for index, node in enumerate(branch.borrowed, 1)}
+        path = Block(self.members, f"F{self.members.kernel.dtype.bits}", ChainMap(borrowed))
+        path.lines.extend([f"*slow{index} = {text};" for index, text in enumerate(path.compute(slow), 1)])
+        parameters = [f"const {path._type(node)}& {borrowed[node].text}" for node in branch.borrowed]
+        parameters += [f"{path._type(node)}* slow{index}" for index, node in enumerate(slow, 1)]
+        paths = self.members.rare_paths
+        name = paths.setdefault((", ".join(parameters), "\n".join(path.lines)), f"rare{len(paths) + 1}")
+
+        results = [f"slow{next(self.numbers)}" for _ in slow]
+        for node, result in zip(slow, results, strict=True):
+            self.lines.append(f"{self._type(node)} {result} = {literal(0, _lanes(node))};")
+        mask = "!" * (branch.mask.op is Op.NOT) + self._value(positive(branch.mask)).text
+        arguments = [mask, *map(self._vector, branch.borrowed), *[f"&{result}" for result in results]]
+        self.lines.append(f"call_rare<{name}, {self.vector}>({', '.join(arguments)});")
+        return results
+
+    def _expression(self, node: Node) -> Value:
+        op, args = node.op, node.args
+        match op:
+            case Op.TRUTH:
+                zero = literal(0, _lanes(node))
+                return Value(f"{self._lane_type(node)}({zero}) {'==' if node.value else '<'} {zero}", compound=True)
+            case Op.SELECT:
+                return Value(self._select(*args))
+            case Op.LOOKUP:
+                return Value(self._lookup(node))
+            case Op.CONVERT:
+                return Value(f"{'widen' if _lanes(node).bits == 64 else 'narrow'}({self._vector(args[0])})")
+        values = self._operands(args, as_bits=op in _ON_BITS)
+        bracketed = [f"({value.text})" if value.compound else value.text for value in values]
+        if op in _INFIX:
+            return Value(f" {_INFIX[op]} ".join(bracketed), compound=True)
+        if op in _PREFIX:
+            return Value(_PREFIX[op] + bracketed[0], compound=True)
+        name = _FUNCTIONS.get(op, op.value)
+        if node.value is not None:
+            name += f"_{node.value}" if op is Op.LIBM else f"<{node.value}>"
+        return Value(f"{name}({', '.join(value.text for value in values)})")
+
+    def _select(self, condition: Node, if_true: Node, if_false: Node) -> str:
+        if condition.op is Op.NOT:
+            if_true, if_false = if_false, if_true
+        mask = self._value(positive(condition)).text
+        for name, kept, other in (("zero_unless", if_true, if_false), ("zero_where", if_false, if_true)):
+            if other.op is Op.CONST and other.value == 0:
+                return f"{name}({mask}, {self._vector(kept)})"
+        return f"select({mask}, {', '.join(arm.text for arm in self._operands([if_true, if_false]))})"
+
+    def _lookup(self, node: Node) -> str:
+        # A table that is shorter than a register is repeated, so that the index needs no masking.
+        entries = node.value * max(1, self.members.kernel.target.lanes(_lanes(node)) // len(node.value))
+        tables = self.members.tables
+        name = tables.setdefault((entries, _lanes(node)), f"table{len(tables) + 1}")
+        return f"lookup<{len(entries).bit_length() - 1}>({name}, {self._vector(node.args[0])})"
+
+    def _operands(self, nodes: Sequence[Node], as_bits: bool = False) -> list[Value]:
+        """At least one of them is a vector."""
+        values = [self._value(node, as_bits) for node in nodes]
+        if all(value.scalar for value in values):
+            values[0] = Value(self._vector(nodes[0]))
+        return values
+
+    def _vector(self, node: Node) -> str:
+        value = self._value(node)
+        return f"{self._type(node)}({value.text})" if value.scalar else value.text
+
+    def _value(self, node: Node, as_bits: bool = False) -> Value:
+        if node.op is not Op.CONST:
+            return self.values[node]
+        dtype = _lanes(node)
+        number = dtype.decode(node.value)
+        # -Ofast has no use for infinities, NaNs, subnormals or -0, so those are spelt as bits too.
+        if as_bits or not (node.value == 0 or dtype.tiny <= abs(number) <= dtype.max):
+            return Value(f"{self._type(node)}::bits({node.value:#x}{'ull' if dtype.bits == 64 else 'u'})")
+        return Value(literal(number, dtype), scalar=True)
+
+    def _lane_type(self, node: Node) -> str:
+        return self.vector if node.dtype == self.members.kernel.dtype else f"Wide<{self.vector}>"
+
+    def _type(self, node: Node) -> str:
+        return f"MaskOf<{self._lane_type(node)}>" if node.is_condition else self._lane_type(node)
+
+
+def _lanes(node: Node) -> DType:
+    assert node.dtype, f"{node} belongs to a formula, not to a kernel"
+    return node.dtype
