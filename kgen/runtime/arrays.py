@@ -1,0 +1,90 @@
+"""The NumPy calls that the native code declines: operands to convert, and outputs that need a copy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kgen.runtime.routine import STORAGES, Routine
+
+
+def call(routine: Routine, operands: tuple[Any, ...], out: Any = None) -> Any:
+    """A routine on whatever NumPy can make real arrays of."""
+    results = routine.call(operands, out)
+    if results is not NotImplemented:
+        return results
+    converted = _as_floats(operands)
+    if out is not None and (results := routine.call(converted, out)) is not NotImplemented:
+        return results
+    results = routine.call(converted, None)
+    if results is NotImplemented:
+        shapes = " ".join(str(np.shape(operand)) for operand in converted)
+        raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+    if out is not None:
+        return deliver(results, out)
+    subclasses = [x for x in operands if isinstance(x, np.ndarray) and type(x) is not np.ndarray]
+    if not subclasses:
+        return results
+    wrap = max(subclasses, key=lambda array: array.__array_priority__).__array_wrap__
+    if isinstance(results, tuple):
+        return tuple(wrap(result) if result.ndim else result for result in results)
+    return wrap(results) if results.ndim else results
+
+
+def deliver(results: Any, out: Any) -> Any:
+    """Copy finished results into `out`, by the rules of a ufunc."""
+    several = isinstance(results, tuple)
+    values = results if several else (results,)
+    places = (
+        tuple(out) if isinstance(out, tuple) or (several and isinstance(out, list | np.ndarray)) else (out,)
+    )
+    if len(places) != len(values):
+        raise ValueError(f"out must have one array for each of the {len(values)} results, not {len(places)}.")
+    for place, value in zip(places, values, strict=True):
+        if place is not None:
+            _check_fits(value, place)
+    for place, value in zip(places, values, strict=True):
+        if place is not None:
+            place[...] = value
+    filled = tuple(value if place is None else place for place, value in zip(places, values, strict=True))
+    return filled if several else filled[0]
+
+
+def _check_fits(value: Any, place: Any) -> None:
+    if not (hasattr(place, "shape") and hasattr(place, "__setitem__")) or isinstance(place, np.generic):
+        raise TypeError(f"out must be an array, not {type(place).__name__}.")
+    if np.broadcast_shapes(value.shape, place.shape) != place.shape:
+        raise ValueError(f"out has the shape {place.shape}, but the result has the shape {value.shape}.")
+    if isinstance(place, np.ndarray):
+        if not (place.dtype.name in STORAGES or np.can_cast(value.dtype, place.dtype, "same_kind")):
+            raise TypeError(f"out has the type {place.dtype}, which cannot hold a result of {value.dtype}.")
+        if not place.flags.writeable:
+            raise ValueError("out is read-only.")
+
+
+def _as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
+    """Python numbers, which never widen a result, and aligned float arrays in the machine's byte order."""
+    items = [
+        float(x) if type(x) is bool else x if type(x) in (int, float) else _as_array(x) for x in operands
+    ]
+    types = [item.dtype for item in items if isinstance(item, np.ndarray)]
+    # Integers become the narrowest float that holds them, as in np.tanh.
+    beside = next((dtype for dtype in types if dtype.name == "bfloat16"), np.dtype(np.float16))
+
+    def convert(array: NDArray[Any]) -> NDArray[Any]:
+        if array.dtype.name in STORAGES:
+            return np.require(array, array.dtype.newbyteorder("="), ["ALIGNED"])
+        return array.astype(beside if array.itemsize == 1 else np.promote_types(array.dtype, np.float16))
+
+    return tuple(convert(item) if isinstance(item, np.ndarray) else item for item in items)
+
+
+def _as_array(operand: Any) -> NDArray[Any] | float:
+    array = np.asarray(operand)
+    if array.dtype.name in STORAGES or array.dtype.kind in "biu":
+        return array
+    if array.dtype.kind == "O" and not array.ndim and hasattr(operand, "__float__"):  # a Fraction, say
+        return float(operand)
+    kind = "complex numbers" if array.dtype.kind == "c" else f"{type(operand).__name__} of type {array.dtype}"
+    raise TypeError(f"kgen computes on real numbers ({', '.join(STORAGES)} or integers), not on {kind}.")

@@ -1,0 +1,159 @@
+"""Bytes kept on disk under a key.
+
+Entries appear by an atomic rename and carry a checksum, so processes need no locks and a damaged file is just
+a miss. A cache that cannot be read or written makes kgen slower, and nothing else.
+"""
+
+import os
+import re
+import stat
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+
+from kgen.codegen.folder import TEMPLATES
+
+PACKAGE = Path(__file__).parents[1]
+_DEFAULT_MEGABYTES = 256
+_DIGEST_SIZE = 16
+_OWN_NAME = re.compile(r"[0-9a-f]{32}(\.\w+\.partial)?\.kgen")
+
+# One entry is made at a time: the passes share flint's precision, and threads often want the same entry.
+_making = threading.RLock()
+
+
+def _forget_other_threads() -> None:
+    global _making
+    _making = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
+
+
+def exclusive() -> threading.RLock:
+    """The lock under which entries are made."""
+    return _making
+
+
+def directory() -> Path:
+    if chosen := os.environ.get("KGEN_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    import platformdirs  # slow to import, and often not needed
+
+    return platformdirs.user_cache_path("kgen")
+
+
+def limit() -> int:
+    """The bytes beyond which the least recently used entries go."""
+    text = os.environ.get("KGEN_CACHE_MB") or str(_DEFAULT_MEGABYTES)
+    if not re.fullmatch(r"\d+(\.\d*)?", text):
+        raise ValueError(f"KGEN_CACHE_MB must be a number of megabytes, not {text!r}.")
+    return int(float(text) * 2**20)
+
+
+def usage() -> tuple[int, int]:
+    """The number of entries, and their size in bytes."""
+    entries = _entries()
+    return len(entries), sum(status.st_size for _, status in entries)
+
+
+def clear() -> int:
+    """Remove kgen's own files and no others. Gives their number."""
+    entries = _entries()
+    for path, _ in entries:
+        path.unlink(missing_ok=True)
+    return len(entries)
+
+
+def cached(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
+    """The bytes stored under the `repr` of `key`. If there are none, those that `make` gives."""
+    name = _digest(repr(key).encode()).hex()
+    path = directory() / f"{name}.kgen"
+    with exclusive():
+        content = _read(path)
+        if content is None:
+            content = make()
+            with suppress(OSError):
+                _evict(room_for=len(content) + _DIGEST_SIZE)
+                _write(path, content)
+    return content
+
+
+@cache
+def fingerprint(*folders: Path) -> str:
+    """A digest of the sources in some of kgen's own folders, so that an upgrade or an edit changes the keys."""
+    digest = blake2b(digest_size=_DIGEST_SIZE)
+    for folder in folders:
+        for parent, children, names in os.walk(folder):
+            children[:] = sorted(set(children) - {"__pycache__"})
+            for name in sorted(names):
+                with open(os.path.join(parent, name), "rb") as source:
+                    digest.update(source.read())
+    return digest.hexdigest()
+
+
+def passes_fingerprint() -> str:
+    """Covers everything that decides a kernel's graph."""
+    return fingerprint(*(PACKAGE / name for name in ("ir", "approx", "passes")))
+
+
+def emitter_fingerprint() -> str:
+    """Covers everything that decides the C++ of a graph."""
+    return fingerprint(PACKAGE / "codegen", PACKAGE / "stream", TEMPLATES)
+
+
+def _digest(content: bytes) -> bytes:
+    return blake2b(content, digest_size=_DIGEST_SIZE).digest()
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    return _digest(path.name.encode() + content)  # with the name, so one entry cannot pass for another
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        with path.open("rb") as file:
+            status, stored = os.fstat(file.fileno()), file.read()
+    except OSError:
+        return None
+    # Entries are code that gets run, so nobody else may have been able to write them.
+    if status.st_uid not in (os.geteuid(), 0) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        return None
+    checksum, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
+    if checksum != _checksum(path, content):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # marks it as recently used
+    return content
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, partial = tempfile.mkstemp(".partial.kgen", f"{path.stem}.", path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(_checksum(path, content) + content)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _entries() -> list[tuple[Path, os.stat_result]]:
+    entries = []
+    for path in directory().glob("*.kgen"):
+        with suppress(FileNotFoundError):  # another process may be evicting too
+            if _OWN_NAME.fullmatch(path.name) and stat.S_ISREG((status := path.lstat()).st_mode):
+                entries.append((path, status))
+    return entries
+
+
+def _evict(room_for: int) -> None:
+    room = limit() - room_for
+    for path, status in sorted(_entries(), key=lambda entry: -entry[1].st_mtime_ns):
+        room -= status.st_size
+        if room < 0:
+            path.unlink(missing_ok=True)

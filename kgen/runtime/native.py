@@ -1,0 +1,66 @@
+"""The one cffi API-mode module, which holds the driver, the threads and the NumPy glue. It is built once."""
+
+import sys
+import sysconfig
+from functools import cache
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+from typing import Any
+
+import cffi
+import numpy as np
+
+from kgen.codegen.folder import TEMPLATES
+from kgen.errors import KgenError
+from kgen.runtime import compiler, threads
+from kgen.runtime.cache import cached, exclusive, fingerprint
+from kgen.runtime.library import cffi_module, open_privately
+
+HEADERS = TEMPLATES / "runtime"
+_NAME = "_kgen_runtime"
+_DECLARATIONS = """
+int kgen_initialize(void* module, const int* thread_count);
+int kgen_run_routine(void* routine, const void* ports, void* parallel_for);
+"""
+
+
+def module() -> Any:
+    with exclusive():
+        return _load()
+
+
+def run_address() -> int:
+    """Where the function lies that driver.h declares as `kgen_run`."""
+    native = module()
+    return int(native.ffi.cast("uintptr_t", native.ffi.addressof(native.lib, "kgen_run_routine")))
+
+
+@cache
+def _load() -> Any:
+    threads.get_num_threads()  # settles the default
+    versions = sys.version, sys.abiflags, np.__version__, cffi.__version__
+    native = open_privately(
+        cached((_NAME, fingerprint(HEADERS), versions, compiler.identity()), _build), _import
+    )
+    if native.lib.kgen_initialize(native.ffi.cast("void*", id(native)), threads.count):
+        raise KgenError("kgen's runtime could not start.")
+    return native
+
+
+def _build() -> bytes:
+    python_headers = Path(sysconfig.get_path("include"))
+    if not (python_headers / "Python.h").exists():
+        raise KgenError(
+            f"kgen needs Python's C headers, and Python.h is not in {python_headers}. "
+            "Install them (`apt install python3-dev`, `dnf install python3-devel`)."
+        )
+    flags = [f"-I{folder}" for folder in (HEADERS, python_headers, np.get_include())]
+    flags += ["-D_CFFI_NO_LIMITED_API", "-DPY_SSIZE_T_CLEAN", "-DNDEBUG", "-fvisibility=hidden", "-pthread"]
+    if sys.platform == "darwin":
+        flags += ["-undefined", "dynamic_lookup"]
+    return compiler.build(cffi_module(_NAME, _DECLARATIONS, '#include "module.h"'), flags)
+
+
+def _import(path: str) -> Any:
+    return module_from_spec(ModuleSpec(_NAME, ExtensionFileLoader(_NAME, path), origin=path))

@@ -1,0 +1,46 @@
+"""Which instruction set to compile for."""
+
+import os
+
+from numpy._core._multiarray_umath import __cpu_features__
+
+from kgen.errors import KgenError
+from kgen.ir.targets import TARGETS, Target
+
+# By NumPy's names. It has asked both the CPU and the operating system.
+_NEEDS = {
+    "avx512": ("AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX2", "FMA3", "F16C"),
+    "avx2": ("AVX2", "FMA3", "F16C"),
+    "neon": ("ASIMD",),
+    "portable": (),
+}
+
+
+def runnable_targets() -> list[Target]:
+    """Those that this CPU has, the best first."""
+    return [target for name, target in TARGETS.items() if all(map(__cpu_features__.get, _NEEDS[name]))]
+
+
+def current_target() -> Target:
+    return runnable_target(None)
+
+
+def target_named(target: str | Target | None) -> Target:
+    """Any target, whether it runs here or not. None is KGEN_TARGET, or else the best that this CPU has."""
+    if isinstance(target, Target):
+        return target
+    name = target or os.environ.get("KGEN_TARGET", "").strip().lower() or runnable_targets()[0].name
+    if name not in TARGETS:
+        origin = "" if target else " (from KGEN_TARGET)"
+        raise KgenError(f"There is no target {name!r}{origin}. The targets are: {', '.join(TARGETS)}.")
+    return TARGETS[name]
+
+
+def runnable_target(target: str | Target | None) -> Target:
+    chosen, runnable = target_named(target), runnable_targets()
+    if chosen not in runnable:
+        raise KgenError(
+            f"This CPU cannot run the target {chosen}. It runs: {', '.join(map(str, runnable))}. "
+            f"Name one of those{'' if target else ' in KGEN_TARGET, or unset it'}."
+        )
+    return chosen

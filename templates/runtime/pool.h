@@ -1,0 +1,128 @@
+// The threads of NumPy calls. They start on first need, and a caller that finds them busy works alone.
+#pragma once
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+#include "driver.h"
+
+namespace pool {
+
+constexpr int64_t SPIN_NANOSECONDS = 50000;
+
+template <typename T>
+struct alignas(64) Atomic {
+    T value{};
+    T get() const { return __atomic_load_n(&value, __ATOMIC_SEQ_CST); }
+    void set(T next) { __atomic_store_n(&value, next, __ATOMIC_SEQ_CST); }
+    void add(T step) { __atomic_fetch_add(&value, step, __ATOMIC_SEQ_CST); }
+    bool replace(T old, T next) {
+        return __atomic_compare_exchange_n(&value, &old, next, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    }
+};
+
+struct State {
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
+    Atomic<int> busy, open, inside, sleeping;
+    Atomic<uint64_t> generation;
+    Atomic<uint64_t> unclaimed;  // the first task in the low half, and the end in the high half
+    int workers = 0;
+    // The job, which is valid while `open` is set or a worker that saw it set is inside.
+    int threads = 0;
+    kgen_body body = nullptr;
+    void* context = nullptr;
+};
+
+static State state;
+static const volatile int* thread_count;  // kgen.runtime.threads owns it
+
+template <typename Condition>
+bool spin_until(Condition holds) {
+    auto now = [] {
+        timespec time;
+        clock_gettime(CLOCK_MONOTONIC, &time);
+        return time.tv_sec * int64_t(1000000000) + time.tv_nsec;
+    };
+    for (int64_t start = now(); !holds();)
+        if (now() - start > SPIN_NANOSECONDS) return false;
+    return true;
+}
+
+// The caller takes tasks from the front and workers from the back, so that data tends to stay in one core's
+// cache from call to call. Shares shrink as the work runs out.
+static void claim(bool from_front) {
+    for (;;) {
+        uint64_t range = state.unclaimed.get(), begin = uint32_t(range), end = range >> 32;
+        if (begin == end) return;
+        uint64_t share = (end - begin - 1) / (2 * state.threads) + 1;
+        if (!state.unclaimed.replace(range, from_front ? range + share : range - (share << 32))) continue;
+        if (!from_front) begin = end - share;
+        state.body(begin, begin + share, state.context);
+    }
+}
+
+static void* work(void* argument) {
+    intptr_t rank = reinterpret_cast<intptr_t>(argument);
+    bool wanted = true;
+    for (uint64_t seen = 0;;) {
+        auto news = [&] { return state.generation.get() != seen; };
+        if (!wanted || !spin_until(news)) {
+            pthread_mutex_lock(&state.mutex);
+            state.sleeping.add(1);
+            while (!news()) pthread_cond_wait(&state.wake, &state.mutex);
+            state.sleeping.add(-1);
+            pthread_mutex_unlock(&state.mutex);
+        }
+        seen = state.generation.get();
+        wanted = rank < *thread_count;
+        state.inside.add(1);
+        if (state.open.get() && rank < state.threads) claim(false);
+        state.inside.add(-1);
+    }
+    return nullptr;
+}
+
+static void start_workers(int count) {
+    sigset_t all, previous;  // signals belong to Python's threads
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    for (pthread_t thread; state.workers < count; state.workers++) {
+        if (pthread_create(&thread, nullptr, work, reinterpret_cast<void*>(intptr_t(state.workers + 1)))) break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body, void* context) {
+    int threads = *thread_count < end - begin ? *thread_count : int(end - begin);
+    if (threads < 2 || !state.busy.replace(0, 1)) {
+        body(begin, end, context);
+        return 0;
+    }
+    if (state.workers < threads - 1) start_workers(threads - 1);
+    state.threads = threads;
+    state.body = body;
+    state.context = context;
+    state.unclaimed.set(uint64_t(begin) | uint64_t(end) << 32);
+    state.open.set(1);
+    state.generation.add(1);
+    if (state.sleeping.get()) {
+        pthread_mutex_lock(&state.mutex);
+        pthread_mutex_unlock(&state.mutex);
+        pthread_cond_broadcast(&state.wake);
+    }
+    claim(true);
+    state.open.set(0);
+    while (!spin_until([] { return state.inside.get() == 0; })) sched_yield();
+    state.busy.set(0);
+    return 0;
+}
+
+static void initialize(const int* count) {
+    thread_count = count;
+    pthread_atfork(nullptr, nullptr, [] { state = State(); });  // a child has none of the workers
+}
+
+}  // namespace pool
