@@ -1,1 +1,33 @@
 """Compile a textbook formula into accurate SIMD forward and gradient kernels."""
+
+from importlib import import_module
+from typing import Any
+
+from kgen.callable import Activation, activation
+from kgen.dsl import DSL as _DSL
+from kgen.errors import AccuracyWarning, KgenError
+from kgen.runtime.threads import get_num_threads, set_num_threads
+
+globals().update(_DSL)
+
+# The catalog is user code, so it needs the names above. `layers` gives it the frameworks' names too.
+from kgen import activations, layers  # noqa: E402, F401
+
+__all__ = ["AccuracyWarning", "Activation", "KgenError", "activation", "activations"]
+__all__ += ["get_num_threads", "set_num_threads"]
+# A star import leaves Python's own `round` alone.
+__all__ += [name for name in _DSL if name != "round"]
+
+_LAZY = ("export", "stream", "torch")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'kgen' has no attribute {name!r}")
+    if name == "export":
+        return import_module("kgen.exporting").export
+    return import_module(f"kgen.{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_DSL, *_LAZY})

@@ -15,7 +15,7 @@ MAX_BITS = 1 << 17
 
 
 def constant(number: Any) -> Node:
-    """The formula for a real scalar. A float that is the nearest double to a short number means that number."""
+    """The formula for a real scalar. The nearest double to a short number means that number."""
     if getattr(number, "shape", None) == () and hasattr(number, "item"):
         if getattr(number, "requires_grad", False):
             raise TypeError("a tensor that is being learnt cannot be compiled in. Pass it as an argument")
@@ -24,11 +24,8 @@ def constant(number: Any) -> Node:
         return exactly(Fraction(int(number.numerator), int(number.denominator)))
     if isinstance(number, Decimal) and number.is_finite():
         return exactly(Fraction(number))
-    if (
-        isinstance(number, numbers.Real | Decimal)
-        or getattr(number, "is_extended_real", None)
-        and number.is_number
-    ):
+    is_sympy_number = getattr(number, "is_extended_real", None) and number.is_number
+    if isinstance(number, numbers.Real | Decimal) or is_sympy_number:
         value = float(number)
         short = math.isfinite(value) and next((n for n in _short_numbers(value) if float(n) == value), None)
         return const(short or value)

@@ -40,7 +40,7 @@ _WORDS = {op: word for word, op in _OPS.items()}
 
 
 def encode(definition: Definition) -> dict[str, Any]:
-    """Lists, strings and numbers only. Each step names its operands by their place among the earlier steps."""
+    """Lists, strings and numbers only. A step names its operands by their places in the list of steps."""
     places = {node: place for place, node in enumerate(walk(definition.formulas))}
     return {
         "version": VERSION,

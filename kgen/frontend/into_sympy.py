@@ -52,8 +52,13 @@ def expressions_of(formulas: Sequence[Node], known: Mapping[Node, Any]) -> list[
     inner = {arg for node in nodes for arg in _continuations(node) if uses[arg] == 1}
     built = dict(known)
     sizes: dict[Node, int] = {}
+    piecewise: set[Node] = set()
     for node in nodes:
         sizes[node] = min(1 + sum(sizes.get(arg, 1) for arg in node.args), _TIDY_SIZE)
+        if node.op is Op.SELECT or not piecewise.isdisjoint(node.args):
+            piecewise.add(node)
+            if node.is_condition:  # SymPy would multiply its cases out
+                sizes[node] = _TIDY_SIZE
         if node not in built and node not in inner:
             operands = [built[operand] for operand in _operands(node, inner)]
             built[node] = _expression(node, operands, sizes[node] < _TIDY_SIZE)
@@ -106,7 +111,7 @@ def _expression(node: Node, operands: list[Any], tidy: bool) -> Any:
             return sympy.sympify(node.value)
         case Op.CONST:
             return _number(node.value)
-    if tidy and not (node.value is fn.power and abs(node.args[1].number or 0) > 1000):
+    if tidy and not (node.value is fn.power and not -1000 < (node.args[1].number or 0) < 1000):
         try:
             return _compound(node, operands, True)
         except (TypeError, ValueError, ZeroDivisionError):

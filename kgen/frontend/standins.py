@@ -181,7 +181,7 @@ class StandIn:
         kind = type(original)
         if isinstance(original, type) and not is_library(original.__module__):
             return translate(original(*args, **options))
-        if not isinstance(original, type) and not is_library(kind.__module__) and kind.__call__:
+        if not isinstance(original, type) and not is_library(kind.__module__) and callable(original):
             return translate(entry_point(original))(*args, **options)
         return _call_library(original, args, options)
 

@@ -45,7 +45,7 @@ def offset_by(term: Node, offset: Node) -> Node:
 
 
 def scaled_exp(factor: Fraction, exponent: Node) -> Node | None:
-    """`factor * exp(exponent)` with the positive factor back inside, if it came from there or would overflow."""
+    """`factor * exp(exponent)` with the factor inside, if it came from there or would overflow."""
     is_double = 1e-300 < factor < 1e300
     log = math.log(factor) if is_double else math.log(factor.numerator) - math.log(factor.denominator)
     if is_short(factor) and abs(log) < _LOG_OF_HUGE:
