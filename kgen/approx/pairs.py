@@ -48,9 +48,8 @@ class Pair:
 
     @staticmethod
     def lookup(m: Machine, table: Sequence[Fraction], index: Node) -> Pair:
-        highs = [m.dtype.round(entry) for entry in table]
-        lows = [float(entry - Fraction(high)) for entry, high in zip(table, highs, strict=True)]
-        return Pair(m, m.lookup(highs, index), m.lookup(lows, index))
+        lows = [entry - Fraction(m.dtype.round(entry)) for entry in table]
+        return Pair(m, m.lookup(table, index), m.lookup(lows, index))
 
     @staticmethod
     def select(mask: Node, if_true: Term, if_false: Term) -> Pair:

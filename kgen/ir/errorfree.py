@@ -11,14 +11,14 @@ def two_sum(a: T, b: T) -> tuple[T, T]:
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def two_product(a: T, b: T, fraction_bits: int = 52) -> tuple[T, T]:
-    """Dekker's product, which needs no FMA. It is exact barring overflow and underflow."""
-    (a_high, a_low), (b_high, b_low) = _halves(a, fraction_bits), _halves(b, fraction_bits)
+def two_product(a: T, b: T) -> tuple[T, T]:
+    """Dekker's product of doubles, which needs no FMA. It is exact barring overflow and underflow."""
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     product = a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-def _halves(a: T, fraction_bits: int) -> tuple[T, T]:
-    spread = a * float((1 << (fraction_bits // 2 + 1)) + 1)
+def _halves(a: T) -> tuple[T, T]:
+    spread = a * (2.0**27 + 1)
     high = spread - (spread - a)
     return high, a - high

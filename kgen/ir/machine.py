@@ -118,7 +118,7 @@ class Machine:
             return entries <= 2 * self.target.lanes(self.dtype)
         return self.target.register_bits == 256 and self.dtype.bits == 32 and entries <= 8
 
-    def lookup(self, table: Sequence[float], index: Node) -> Node:
+    def lookup(self, table: Sequence[Number], index: Node) -> Node:
         """The entry at the low bits of `index`. The table's length is a power of two."""
         entries = tuple(self.dtype.round(entry) for entry in table)
         return self.const(entries[0]) if len(set(entries)) == 1 else apply(Op.LOOKUP, index, value=entries)

@@ -15,7 +15,8 @@ from kgen.approx.functions.trigonometric import pi
 from kgen.approx.pairs import Pair, midpoint
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
-from kgen.ir.node import Node, select
+from kgen.ir.node import Node, apply, select
+from kgen.ir.ops import Op
 
 # The tail is fitted in t = a / (a + _KNEE) - _CENTRE, which draws it into a short interval.
 _KNEE, _CENTRE = 3, 0.375
@@ -89,8 +90,10 @@ def _erfc(m: Machine, x: Node) -> Node:
         excess = ratio * m.polynomial(
             t, coefficients(m, _levelled_slope, low, high, (10, 23), _levelled_unit)
         )
-        lost = m.product(a, a)[1]
-        tail = m.fma(bell, excess - m.fma(lost, excess, lost), bell) / m.fma(a, 2, 1)
+        level = m.fma(a, 2, 1)
+        rough_inverse = apply(Op.INT_SUB, m.bits(m.dtype.encode(1) + m.dtype.encode(0.95)), level)
+        lost = m.fma(m.fma(a, 2, 1 - level), rough_inverse, m.product(a, a)[1])  # in `level` and `bell`
+        tail = m.fma(bell, excess - m.fma(lost, excess, lost), bell) / level
     return tail if m.range(x).low >= 0 else select(m.negative(x), 2 - tail, tail)
 
 

@@ -15,7 +15,8 @@ from kgen.ir.node import Node, apply, select
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 
-_REACH = 0.63  # a little over (pi / 4)**2, since the quadrant is found with a rounded 2 / pi
+# By the number of sectors in a turn: the terms of the tails of sin and of cos, in float32 and float64.
+_TERMS = {4: ((3, 6), (4, 7)), 8: ((2, 5), (3, 6)), 16: ((2, 4), (2, 5))}
 _PAIR_LIMIT = 2.0**45
 
 
@@ -31,33 +32,46 @@ def _tail_unit(square: Ball) -> Ball:
     return 1 / square
 
 
-def _near_zero(m: Machine, r: Node) -> tuple[Node, Node]:
-    square = r * r
-    sine = m.polynomial(square, coefficients(m, _sin_tail, 0, _REACH, (3, 6), _tail_unit))
-    cosine = m.polynomial(square, (1, *coefficients(m, _cos_tail, 0, _REACH, (4, 7), _tail_unit)))
+@cache
+def _sines(sectors: int, lead: int = 0) -> tuple[Fraction, ...]:
+    """At the middle of each sector of the circle, and `lead` quarter turns further on."""
+    with precision(128):
+        return tuple(
+            midpoint((arb(4 * step + lead * sectors) / (2 * sectors)).sin_pi()) for step in range(sectors)
+        )
+
+
+def _near_zero(m: Machine, r: Node, sectors: int) -> tuple[Node, Node]:
+    square, (sine_terms, cosine_terms) = r * r, _TERMS[sectors]
+    reach = (3.17 / sectors) ** 2  # a little over pi, since the sector is found with a rounded factor
+    sine = m.polynomial(square, coefficients(m, _sin_tail, 0, reach, sine_terms, _tail_unit))
+    cosine = m.polynomial(square, (1, *coefficients(m, _cos_tail, 0, reach, cosine_terms, _tail_unit)))
     return m.fma(r * square, sine, r), cosine
 
 
-def _reduction(m: Machine) -> tuple[float, list[float]]:
-    """The largest argument that these pieces of pi / 2 can reduce, and the pieces."""
-    single = m.dtype.bits == 32
+def _reduction(m: Machine, sectors: int) -> tuple[float, list[float]]:
+    """The largest argument that these pieces of a sector's angle can reduce, and the pieces."""
+    single, angle = m.dtype.bits == 32, 2 * PI / sectors
     if m.target.has(Op.FMA):
-        return 2.0 ** (17 if single else 40), pieces(m, PI / 2, 2 if m.relaxed else 3)
+        return 2.0 ** (19 if single else 42) / sectors, pieces(m, angle, 2 if m.relaxed else 3)
     bits = 11 if single else 22
-    return 2.0**bits, pieces(m, PI / 2, 3 if m.relaxed else 4, spare_bits=bits)
+    return 2.0**bits, pieces(m, angle, 3 if m.relaxed else 4, spare_bits=bits)
 
 
 def _wave(m: Machine, x: Node, name: str) -> Node:
     """sin or cos. The two share everything but their last steps."""
     lead = int(name == "cos")  # in quarter turns
     if m.range(x).within(-0.79, 0.79):
-        return _near_zero(m, x)[lead]
-    limit, parts = _reduction(m)
-    n = m.nearest(x, 2 / PI)
-    sine, cosine = _near_zero(m, m.label(less_multiple(m, x, n.value, parts), "the angle in its quadrant"))
-    if m.looks_up(4):
-        along, across = m.lookup((1, 0, -1, 0), n.index), m.lookup((0, 1, 0, -1), n.index)
-        result = m.fma(-across, sine, along * cosine) if lead else m.fma(along, sine, across * cosine)
+        return _near_zero(m, x, 4)[lead]
+    # Narrow sectors need fewer terms, but their rounded tables cost about an ULP.
+    sectors = max([4, *(count for count in _TERMS if m.relaxed and m.looks_up(count))])
+    limit, parts = _reduction(m, sectors)
+    n = m.nearest(x, sectors / (2 * PI))
+    r = m.label(less_multiple(m, x, n.value, parts), "the angle within its sector")
+    sine, cosine = _near_zero(m, r, sectors)
+    if m.looks_up(sectors):
+        across, along = (m.lookup(_sines(sectors, turn), n.index) for turn in (0, 1))
+        result = m.fma(along, cosine, -(across * sine)) if lead else m.fma(across, cosine, along * sine)
     else:
         odd = apply(Op.BIT_OR, apply(Op.SHIFT_LEFT, n.index, value=m.dtype.bits - 1), 1) < 0
         half_turns = apply(Op.SHIFT_LEFT, n.index + lead, value=m.dtype.bits - 2)
@@ -65,12 +79,6 @@ def _wave(m: Machine, x: Node, name: str) -> Node:
     if m.range(x).within(-limit, limit):
         return result
     return m.rarely(abs(x) > limit, apply(Op.LIBM, x, value=name), result)
-
-
-@cache
-def _sines() -> tuple[Fraction, ...]:
-    with precision(128):
-        return tuple(midpoint((arb(step) / 8).sin_pi()) for step in range(16))
 
 
 def sin_cos_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
@@ -83,7 +91,7 @@ def sin_cos_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
     square = r.times(r)
     taylor = [Fraction((-1) ** (k // 2), math.factorial(k)) for k in range(20)]
     sine, cosine = square.polynomial(taylor[1::2], wide=6).times(r), square.polynomial(taylor[::2], wide=6)
-    across, along = Pair.lookup(m, _sines(), n.index), Pair.lookup(m, _sines()[4:] + _sines()[:4], n.index)
+    across, along = (Pair.lookup(m, _sines(16, turn), n.index) for turn in (0, 1))
     return along.times(sine) + across.times(cosine), along.times(cosine) - across.times(sine)
 
 
