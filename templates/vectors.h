@@ -74,8 +74,6 @@ template <class V> KGEN_INLINE auto narrow(const Pair<V>& a) {
 }
 template <class V> using Wide = decltype(widen(V()));
 template <class V> using MaskOf = decltype(V() < V());
-template <class T> constexpr bool is_void = false;
-template <> [[maybe_unused]] constexpr bool is_void<void> = true;
 
 KGEN_INLINE uint32_t pattern(float lane) { uint32_t bits; memcpy(&bits, &lane, 4); return bits; }
 KGEN_INLINE uint64_t pattern(double lane) { uint64_t bits; memcpy(&bits, &lane, 8); return bits; }
@@ -108,22 +106,34 @@ template <bool Sine, class V> KGEN_OUTLINE void apply_libm(V& a) {
 template <class V> KGEN_INLINE V libm_sin(V a) { apply_libm<true>(a); return a; }
 template <class V> KGEN_INLINE V libm_cos(V a) { apply_libm<false>(a); return a; }
 
-// Calls a rare path, which is compiled for single vectors, on each one in the group V that needs it. There
-// is one call, on copies, so that the common path keeps its registers. Results go through pointers.
-template <bool High, class V> KGEN_INLINE const V& side(const Pair<V>& a) { return High ? a.high : a.low; }
-template <bool High, class V> KGEN_INLINE V* side(Pair<V>* a) { return High ? &a->high : &a->low; }
-template <auto Path, class V, class M, class... A> KGEN_INLINE void each_side(const M& mask, const A&... operands) {
-  if constexpr (sizeof(V) > sizeof(F32)) {
-    each_side<Path, decltype(V::low)>(mask.low, side<false>(operands)...);
-    each_side<Path, decltype(V::low)>(mask.high, side<true>(operands)...);
-  } else if (any(mask)) {
-    Path(operands...);
-  }
+// A kernel runs its long rare paths now, or leaves them for later and returns the lanes that need them.
+struct Now { [[maybe_unused]] static constexpr bool now = true; };
+struct Later { [[maybe_unused]] static constexpr bool now = false; };
+template <class Kernel, class... V> KGEN_OUTLINE void one_vector(const Kernel& kernel, V&... operands) {
+  kernel(operands...);
 }
-template <auto Path, class V, class... A> KGEN_OUTLINE void leave_loop(const A&... operands) {
-  each_side<Path, V>(operands...);
+
+// Those lanes are a mask, or one of two forms that are cheaper to test for a whole group.
+template <class M> KGEN_INLINE bool maybe_any(const M& mask) { return any(mask); }
+template <class M> KGEN_INLINE M mask_of(const M& mask) { return mask; }
+template <class M> struct Unless { M mask; };
+template <class M> KGEN_INLINE bool maybe_any(const Unless<M>& lanes) { return !all(lanes.mask); }
+template <class M> KGEN_INLINE M mask_of(const Unless<M>& lanes) { return !lanes.mask; }
+
+// Queues of chosen lanes. Without instructions for it, a vector takes up the same room however few they are.
+template <class M> KGEN_INLINE size_t packed(const M& mask) { return any(mask) * sizeof mask / sizeof mask.v[0]; }
+template <class T, class M, class V> KGEN_INLINE void pack(T* queue, const M&, const V& a) { store(queue, a); }
+template <class T, class M, class V> KGEN_INLINE void unpack(V& a, const M& mask, const T* queue) {
+  V waiting;
+  load(waiting, queue), a = select(mask, waiting, a);
 }
-template <auto Path, class V, class... A> KGEN_INLINE void call_rare(A... copies) { leave_loop<Path, V>(copies...); }
+template <class M> KGEN_INLINE size_t packed(const Pair<M>& mask) { return packed(mask.low) + packed(mask.high); }
+template <class T, class M, class V> KGEN_INLINE void pack(T* queue, const Pair<M>& mask, const Pair<V>& a) {
+  pack(queue, mask.low, a.low), pack(queue + packed(mask.low), mask.high, a.high);
+}
+template <class T, class M, class V> KGEN_INLINE void unpack(Pair<V>& a, const Pair<M>& mask, const T* queue) {
+  unpack(a.low, mask.low, queue), unpack(a.high, mask.high, queue + packed(mask.low));
+}
 
 // The lanes of a group, added up in doubles.
 KGEN_INLINE F64 fold(F64 a) { return a; }

@@ -6,9 +6,10 @@ from collections.abc import Collection
 from kgen.codegen.heading import Heading
 from kgen.codegen.literals import C_TYPES, table
 from kgen.codegen.names import comment, identifiers
-from kgen.codegen.schedule import Branch, count_operations, schedule
-from kgen.codegen.statements import Block, Members, Value
+from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, positive, schedule, uniform_terms
+from kgen.codegen.statements import Block, Value
 from kgen.codegen.templating import render
+from kgen.ir.dtypes import DType
 from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
@@ -17,8 +18,8 @@ from kgen.ir.ops import Op
 # The names that the function's own text uses.
 _TAKEN = "|".join(
     [
-        r"(v|m|y|slow|term|table|rare)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
-        "libm_sin|libm_cos|call_rare|Wide|MaskOf|Pair",
+        r"(v|m|y|term|table)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
+        "libm_sin|libm_cos|Wide|MaskOf|Unless|Rare|Now",
         *[op.value for op in Op],
     ]
 )
@@ -41,22 +42,28 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
 
     Its constructor computes the terms that depend only on the `uniform` inputs.
     """
-    members, base = Members(kernel), f"F{kernel.dtype.bits}"
+    tables: dict[tuple[tuple[float, ...], DType], str] = {}
     texts = [node.value for node in kernel.inputs]
     names = dict(zip(kernel.inputs, identifiers(texts, f"{_TAKEN}|{name}"), strict=True))
-    terms = {term: f"term{index}" for index, term in enumerate(_uniform_terms(kernel, uniform), 1)}
+    terms = {term: f"term{index}" for index, term in enumerate(uniform_terms(kernel, uniform), 1)}
 
-    setup = Block(members, base, ChainMap({node: Value(names[node], scalar=True) for node in uniform}))
+    given = {node: Value(names[node], scalar=True) for node in uniform}
+    setup = Block(kernel, tables, f"F{kernel.dtype.bits}", ChainMap(given))
     computed = setup.compute(list(terms))
     for (term, member), text in zip(terms.items(), computed, strict=True):
         setup.lines.append(f"{member} = {names.get(term, f'first({text})')};")
 
     varying = [node for node in kernel.inputs if node not in uniform]
     values = {node: Value(names[node]) for node in varying}
-    body = Block(members, "V", ChainMap(values | {term: Value(terms[term], scalar=True) for term in terms}))
+    values |= {term: Value(member, scalar=True) for term, member in terms.items()}
+    deferred = deferred_lanes(kernel.outputs, values, kernel.dtype)
+    body = Block(kernel, tables, "V", ChainMap(values), may_defer=True)
     outputs = ["y"] if len(kernel.outputs) == 1 else [f"y{index}" for index in range(len(kernel.outputs))]
     results = body.compute(kernel.outputs)
     body.lines.extend(f"{output} = {result};" for output, result in zip(outputs, results, strict=True))
+    if deferred:
+        [mask] = body.compute([positive(deferred)])
+        body.lines.append(f"return Unless<MaskOf<V>>{{{mask}}};" if deferred.op is Op.NOT else f"return {mask};")
 
     used = frozenset().union(*[output.variables for output in kernel.outputs])
     declared = {node: names[node] if node.value in used else f"/* {names[node]} */" for node in names}
@@ -65,21 +72,11 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
         "function.cpp.j2",
         description=describe(kernel, heading),
         name=name,
-        tables=[table(label, entries, dtype) for (entries, dtype), label in members.tables.items()],
-        rare_paths=members.rare_paths,
+        tables=[table(label, entries, dtype) for (entries, dtype), label in tables.items()],
+        defers=bool(deferred),
         terms=[f"{C_TYPES[str(term.dtype)]} {member};" for term, member in terms.items()],
         uniform=[f"{scalar} {declared[node]}" for node in kernel.inputs if node in uniform],
         setup=setup.lines,
         parameters=[*[f"V {declared[node]}" for node in varying], *[f"V& {output}" for output in outputs]],
         body=body.lines,
     )
-
-
-def _uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
-    """The largest expressions that are numbers and depend on `uniform` inputs alone."""
-    names = {node.value for node in uniform}
-
-    def is_uniform(node: Node) -> bool:
-        return bool(node.variables) and node.variables <= names and not node.is_condition
-
-    return list(filter(is_uniform, walk(kernel.outputs, stop=is_uniform)))

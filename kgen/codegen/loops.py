@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from kgen.codegen.literals import C_TYPES
 from kgen.codegen.ports import Access, Port
-from kgen.codegen.schedule import Branch, count_operations, schedule
+from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms
 from kgen.codegen.templating import render
 from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.kernel import Kernel
+from kgen.ir.node import Node
+
+_LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
 
 
 @dataclass(frozen=True)
@@ -16,64 +19,73 @@ class Operand:
     """A port, as the templates see it."""
 
     index: int
-    name: str
     element: str  # its C type in memory
     role: str  # "in", "uniform", "out", "sum" or "accumulate"
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}{self.index}"
 
     @property
     def pointer(self) -> str:
         return f"{'const ' * (self.role in ('in', 'uniform'))}{self.element}*"
 
 
-def loop_operands(kernel: Kernel, ports: Sequence[Port]) -> list[Operand]:
-    operands = []
-    for index, port in enumerate(ports):
-        direction = "in" if index < len(kernel.inputs) else "out"
-        role = direction if port.access is Access.EACH else port.access.value
-        element = "double" if role in ("sum", "accumulate") else C_TYPES[port.storage]
-        operands.append(Operand(index, f"{role}{index}", element, role))
-    return operands
+class Loops:
+    """Function templates that run a kernel on its ports. Kernels with like ports get the same text."""
+
+    def __init__(self, kernel: Kernel, ports: Sequence[Port]) -> None:
+        self.operands = [_operand(index, port, index < len(kernel.inputs)) for index, port in enumerate(ports)]
+        self.scalar = C_TYPES[kernel.dtype.name]
+        self._kernel = kernel
+        self._arrays = [operand for operand in self.operands if operand.role != "uniform"]
+        # Narrower storage is converted a whole vector of floats at a time.
+        narrow = self.scalar == "double" and any(array.element != "double" for array in self._arrays)
+        self._least_vectors = 2 if narrow else 1
+
+        self.uniform = [kernel.inputs[operand.index] for operand in self.operands if operand.role == "uniform"]
+        steps = schedule(kernel.outputs, {*kernel.inputs, *uniform_terms(kernel, self.uniform)})
+        branches = [step for step in steps if isinstance(step, Branch)]
+        self._operations = count_operations(step for step in steps if isinstance(step, Node))
+        self._defers = not all(branch.is_short for branch in branches)
+        self._map = "map_deferring" if self._defers else "map"
+
+    def map_definitions(self) -> list[str]:
+        stored = [array for array in self._arrays if array.role == "out"]
+        sums = [array for array in self._arrays if array.role == "sum"]
+        streams = INSTRUCTION_SETS[self._kernel.target.name].streams and not sums
+        shared = {"arrays": self._arrays, "sums": sums, "one": self._group(1)}
+        definitions = [render("range.cpp.j2", **shared)]
+        if self._operations <= _LONG_KERNEL:
+            streams &= {array.element for array in stored} == {self.scalar}
+            options = {"stored": stored, "streams": streams, "defers": self._defers, "scalar": self.scalar}
+            definitions.append(render("map.cpp.j2", name=self._map, **shared, **options))
+        return definitions
+
+    def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:
+        """Runs `function` on `count` elements of each contiguous array."""
+        arguments = ", ".join([function, *pointers])
+        if self._operations > _LONG_KERNEL:
+            return f"map_range({arguments}, 0, {count})"
+        return f"{self._map}<{self._group(self._interleaved())}>({arguments}, {count})"
+
+    def single_definition(self) -> str:
+        """`single(function, inputs..., pointers to outputs...)`."""
+        return render("single.cpp.j2", operands=self._arrays, vector=self._group(1))
+
+    def _interleaved(self) -> int:
+        """Enough vectors to hide latency, but few enough for the registers."""
+        import os
+        if "CG_V" in os.environ: return int(os.environ["CG_V"])
+        registers = INSTRUCTION_SETS[self._kernel.target.name].registers
+        return 4 if self._operations <= registers * 0.75 else 2 if self._operations <= 150 else 1
+
+    def _group(self, vectors: int) -> str:
+        depth = max(vectors, self._least_vectors).bit_length() - 1
+        return f"{'Pair<' * depth}F{self._kernel.dtype.bits}{'>' * depth}"
 
 
-def map_loop(kernel: Kernel, operands: Sequence[Operand]) -> str:
-    """`map<Group>(function, pointers..., n)`. Kernels with the same operands get the same text."""
-    arrays = [operand for operand in operands if operand.role != "uniform"]
-    stored = [operand for operand in arrays if operand.role == "out"]
-    full_width = {operand.element for operand in stored} == {C_TYPES[kernel.dtype.name]}
-    return render(
-        "map.cpp.j2",
-        arrays=arrays,
-        stored=stored,
-        sums=[operand for operand in arrays if operand.role == "sum"],
-        one=_group(kernel, _least_vectors(kernel, operands)),
-        streams=full_width and INSTRUCTION_SETS[kernel.target.name].streams,
-    )
-
-
-def group_type(kernel: Kernel, operands: Sequence[Operand]) -> str:
-    """The vectors that one pass of the loop takes: enough to hide latency, but few enough for the registers."""
-    steps = schedule(kernel.outputs, kernel.inputs)
-    always = count_operations(step for step in steps if not isinstance(step, Branch))
-    if len(steps) > 400:
-        return "void"  # a second copy would only double the time to compile
-    room = INSTRUCTION_SETS[kernel.target.name].registers
-    vectors = 4 if always <= 1.5 * room else 2 if always <= 150 else 1
-    import os; vectors = int(os.environ.get("CG_V", vectors))
-    return _group(kernel, max(vectors, _least_vectors(kernel, operands)))
-
-
-def _least_vectors(kernel: Kernel, operands: Sequence[Operand]) -> int:
-    """Narrower storage is converted a whole vector of floats at a time."""
-    arrays = [operand for operand in operands if operand.role in ("in", "out")]
-    return 2 if kernel.dtype.bits == 64 and any(operand.element != "double" for operand in arrays) else 1
-
-
-def _group(kernel: Kernel, vectors: int) -> str:
-    depth = vectors.bit_length() - 1
-    return f"{'Pair<' * depth}F{kernel.dtype.bits}{'>' * depth}"
-
-
-def single_value(kernel: Kernel, operands: Sequence[Operand]) -> str:
-    """`single(function, inputs..., pointers to outputs...)`."""
-    varying = [operand for operand in operands if operand.role != "uniform"]
-    return render("single.cpp.j2", operands=varying, vector=_group(kernel, 1))
+def _operand(index: int, port: Port, is_input: bool) -> Operand:
+    if port.access is Access.EACH:
+        return Operand(index, C_TYPES[port.storage], "in" if is_input else "out")
+    return Operand(index, C_TYPES[port.storage] if is_input else "double", port.access.value)

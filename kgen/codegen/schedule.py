@@ -1,18 +1,21 @@
 """Puts a kernel's nodes in order, and decides which of them run only behind a branch."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+from kgen.ir.dtypes import DType
 from kgen.ir.graph import walk
+from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 
 T = TypeVar("T")
 
 _FREE = frozenset({Op.VAR, Op.CONST, Op.TRUTH, Op.RARELY})
-_SHORT_PATH = 35  # operations; a slow side up to this long stays in the loop
+_SHORT_PATH = 35  # operations; a slow side up to this long stays in the hot loop
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,25 @@ def schedule(roots: Sequence[Node], known: Container[Node]) -> list[Step]:
         return [branch_of.get(node, node) for node in needed(nodes)]
 
     return _in_order(steps(roots), lambda step: steps(operands(step)))
+
+
+def deferred_lanes(roots: Sequence[Node], known: Container[Node], dtype: DType) -> Node | None:
+    """The mask, in `dtype`, of the lanes that take any long branch."""
+    masks = [step.mask for step in schedule(roots, known) if isinstance(step, Branch) and not step.is_short]
+    masks = [mask if mask.dtype == dtype else Node(Op.CONVERT, (mask,), None, dtype) for mask in masks]
+    if masks and all(mask.op is Op.NOT for mask in masks):
+        return ~functools.reduce(Node.__and__, map(positive, masks))
+    return functools.reduce(Node.__or__, masks) if masks else None
+
+
+def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
+    """The largest expressions that are numbers and depend on `uniform` inputs alone."""
+    names = {node.value for node in uniform}
+
+    def is_uniform(node: Node) -> bool:
+        return bool(node.variables) and node.variables <= names and not node.is_condition
+
+    return list(filter(is_uniform, walk(kernel.outputs, stop=is_uniform)))
 
 
 def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:

@@ -31,21 +31,14 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Members:
-    """What the statements of one kernel need declared before them, each with its name."""
-
-    kernel: Kernel
-    tables: dict[tuple[tuple[float, ...], DType], str] = field(default_factory=dict)
-    rare_paths: dict[tuple[str, str], str] = field(default_factory=dict)  # by parameters and body
-
-
-@dataclass(frozen=True)
 class Block:
     """A C++ scope that is being written."""
 
-    members: Members
+    kernel: Kernel
+    tables: dict[tuple[tuple[float, ...], DType], str]  # their names; the struct declares them
     vector: str  # the type of the kernel's own lanes
     values: ChainMap[Node, Value]
+    may_defer: bool = False  # whether the caller can choose to leave long branches for later
     lines: list[str] = field(default_factory=list)
     numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -61,7 +54,7 @@ class Block:
                 self._branch(step)
                 continue
             value = self._expression(step)
-            if uses[step] > 1 or len(value.text) > _NESTED_LENGTH or step in self.members.kernel.labels:
+            if uses[step] > 1 or len(value.text) > _NESTED_LENGTH or step in self.kernel.labels:
                 value = self._declare(step, value.text, "const ")
             self.values[step] = value
         return [self._vector(root) for root in roots]
@@ -69,7 +62,7 @@ class Block:
     def _declare(self, node: Node, text: str, qualifier: str = "") -> Value:
         kind, name = ("auto", "m") if node.is_condition else (self._type(node), "v")
         name += str(next(self.numbers))
-        label = " ".join(self.members.kernel.labels.get(node, "").split())
+        label = " ".join(self.kernel.labels.get(node, "").split())
         remark = f"  {comment(label).splitlines()[0]}" if label else ""
         self.lines.append(f"{qualifier}{kind} {name} = {text};{remark}")
         return Value(name)
@@ -77,42 +70,24 @@ class Block:
     def _branch(self, branch: Branch) -> None:
         for node in branch.nodes:
             self.values[node] = self._declare(node, self._vector(node.args[2]))
-        inner = replace(self, values=self.values.new_child(), lines=[])
-        slow = [node.args[1] for node in branch.nodes]
-        results = inner.compute(slow) if branch.is_short else inner._call(branch, slow)
+        inner = replace(self, values=self.values.new_child(), may_defer=False, lines=[])
+        results = inner.compute([node.args[1] for node in branch.nodes])
         mask, negated = self._value(positive(branch.mask)).text, branch.mask.op is Op.NOT
         for node, result in zip(branch.nodes, results, strict=True):
             name = self.values[node].text
             arms = (name, result) if negated else (result, name)
             inner.lines.append(f"{name} = select({mask}, {', '.join(arms)});")
-        test = f"{'!all' if negated else 'any'}({mask})"
-        hint = "KGEN_UNLIKELY" if branch.is_short else "KGEN_RARE"
-        self.lines.extend([f"if ({hint}({test})) {{", *[f"  {line}" for line in inner.lines], "}"])
-
-    def _call(self, branch: Branch, slow: list[Node]) -> list[str]:
-        """Moves the slow sides to a function of their own, on one vector."""
-        borrowed = {node: Value(f"a{index}") for index, node in enumerate(branch.borrowed, 1)}
-        path = Block(self.members, f"F{self.members.kernel.dtype.bits}", ChainMap(borrowed))
-        path.lines.extend([f"*slow{index} = {text};" for index, text in enumerate(path.compute(slow), 1)])
-        parameters = [f"const {path._type(node)}& {borrowed[node].text}" for node in branch.borrowed]
-        parameters += [f"{path._type(node)}* slow{index}" for index, node in enumerate(slow, 1)]
-        paths = self.members.rare_paths
-        name = paths.setdefault((", ".join(parameters), "\n".join(path.lines)), f"rare{len(paths) + 1}")
-
-        results = [f"slow{next(self.numbers)}" for _ in slow]
-        for node, result in zip(slow, results, strict=True):
-            self.lines.append(f"{self._type(node)} {result} = {literal(0, _lanes(node))};")
-        mask = "!" * (branch.mask.op is Op.NOT) + self._value(positive(branch.mask)).text
-        arguments = [mask, *map(self._vector, branch.borrowed), *[f"&{result}" for result in results]]
-        self.lines.append(f"call_rare<{name}, {self.vector}>({', '.join(arguments)});")
-        return results
+        test = f"KGEN_UNLIKELY({'!all' if negated else 'any'}({mask}))"
+        if self.may_defer and not branch.is_short:
+            test = f"Rare::now && {test}"
+        self.lines.extend([f"if ({test}) {{", *[f"  {line}" for line in inner.lines], "}"])
 
     def _expression(self, node: Node) -> Value:
         op, args = node.op, node.args
         match op:
             case Op.TRUTH:
                 zero = literal(0, _lanes(node))
-                return Value(f"{self._lane_type(node)}({zero}) {'==' if node.value else '<'} {zero}", compound=True)
+                return Value(f"{self._type(node)}({zero}) {'==' if node.value else '<'} {zero}", compound=True)
             case Op.SELECT:
                 return Value(self._select(*args))
             case Op.LOOKUP:
@@ -141,9 +116,8 @@ class Block:
 
     def _lookup(self, node: Node) -> str:
         # A table that is shorter than a register is repeated, so that the index needs no masking.
-        entries = node.value * max(1, self.members.kernel.target.lanes(_lanes(node)) // len(node.value))
-        tables = self.members.tables
-        name = tables.setdefault((entries, _lanes(node)), f"table{len(tables) + 1}")
+        entries = node.value * max(1, self.kernel.target.lanes(_lanes(node)) // len(node.value))
+        name = self.tables.setdefault((entries, _lanes(node)), f"table{len(self.tables) + 1}")
         return f"lookup<{len(entries).bit_length() - 1}>({name}, {self._vector(node.args[0])})"
 
     def _operands(self, nodes: Sequence[Node], as_bits: bool = False) -> list[Value]:
@@ -167,11 +141,8 @@ class Block:
             return Value(f"{self._type(node)}::bits({node.value:#x}{'ull' if dtype.bits == 64 else 'u'})")
         return Value(literal(number, dtype), scalar=True)
 
-    def _lane_type(self, node: Node) -> str:
-        return self.vector if node.dtype == self.members.kernel.dtype else f"Wide<{self.vector}>"
-
     def _type(self, node: Node) -> str:
-        return f"MaskOf<{self._lane_type(node)}>" if node.is_condition else self._lane_type(node)
+        return self.vector if node.dtype == self.kernel.dtype else f"Wide<{self.vector}>"
 
 
 def _lanes(node: Node) -> DType:

@@ -7,6 +7,7 @@ from kgen.codegen.folder import TEMPLATES
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES),
     undefined=jinja2.StrictUndefined,
+    extensions=["jinja2.ext.do"],
     trim_blocks=True,
     lstrip_blocks=True,
     keep_trailing_newline=True,

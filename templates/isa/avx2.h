@@ -27,6 +27,24 @@ struct F64 {
   KGEN_INLINE __m256i integers() const { return _mm256_castpd_si256(v); }
 };
 
+// For each mask of eight lanes, the shuffles that bring the chosen ones to the front and back: 4 bits a lane.
+struct Orders { uint32_t packing[256], unpacking[256]; };
+constexpr Orders list_orders() {
+  Orders all{};
+  for (uint32_t mask = 0; mask < 256; ++mask) {
+    for (uint32_t lane = 0, place = 0; lane < 8; ++lane) {
+      if (mask >> lane & 1) all.packing[mask] |= lane << 4 * place, all.unpacking[mask] |= place++ << 4 * lane;
+    }
+  }
+  return all;
+}
+[[maybe_unused]] constexpr Orders orders = list_orders();
+template <class V> KGEN_INLINE V shuffle(const uint32_t* by_mask, V mask, V a) {
+  const __m256i order = _mm256_set1_epi32(int32_t(by_mask[_mm256_movemask_ps(F32::from(mask.integers()).v)]));
+  const __m256i lanes = _mm256_srlv_epi32(order, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+  return V::from(_mm256_permutevar8x32_epi32(a.integers(), lanes));
+}
+
 // The operations that differ between the two types only in the intrinsic's suffix.
 #define KGEN_OPERATIONS(V, M, T, ps, epi) \
   KGEN_INLINE V operator+(V a, V b) { return V::pin(_mm256_add_##ps(a.v, b.v)); } \
@@ -73,6 +91,11 @@ struct F64 {
   KGEN_INLINE V zero_where(M m, V a) { return _mm256_andnot_##ps(m.v, a.v); } \
   /* Sets only the sign bits, which are all that `select` reads. */ \
   template <int N> KGEN_INLINE M has_bit(V a) { return {shift_left<8 * sizeof(T) - 1 - N>(a).v}; } \
+  KGEN_INLINE size_t packed(M m) { return size_t(__builtin_popcount(unsigned(_mm256_movemask_##ps(m.v)))); } \
+  KGEN_INLINE void pack(T* queue, M m, V a) { _mm256_storeu_##ps(queue, shuffle(orders.packing, V(m.v), a).v); } \
+  KGEN_INLINE void unpack(V& a, M m, const T* queue) { \
+    a = select(m, shuffle(orders.unpacking, V(m.v), V(_mm256_loadu_##ps(queue))), a); \
+  } \
   KGEN_INLINE void load(V& a, const T* p) { a = _mm256_loadu_##ps(p); } \
   KGEN_INLINE void store(T* p, V a) { _mm256_storeu_##ps(p, a.v); } \
   KGEN_INLINE void stream(T* p, V a) { _mm256_stream_##ps(p, a.v); }

@@ -78,6 +78,9 @@ struct F64 {
     if constexpr (N == V::lanes) return _mm512_permutexvar_##ps(index.integers(), low); \
     else return _mm512_permutex2var_##ps(low, index.integers(), _mm512_loadu_##ps(table + V::lanes)); \
   } \
+  KGEN_INLINE size_t packed(M m) { return size_t(__builtin_popcount(m.v)); } \
+  KGEN_INLINE void pack(T* queue, M m, V a) { _mm512_storeu_##ps(queue, _mm512_mask_compress_##ps(a.v, m.v, a.v)); } \
+  KGEN_INLINE void unpack(V& a, M m, const T* queue) { a = _mm512_mask_expand_##ps(a.v, m.v, _mm512_loadu_##ps(queue)); } \
   KGEN_INLINE void load(V& a, const T* p) { a = _mm512_loadu_##ps(p); } \
   KGEN_INLINE void store(T* p, V a) { _mm512_storeu_##ps(p, a.v); } \
   KGEN_INLINE void stream(T* p, V a) { _mm512_stream_##ps(p, a.v); } \
