@@ -8,9 +8,10 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 from numpy.typing import NDArray
 
+from kgen.approx.balls import precision
 from kgen.ir.dtypes import DType
 from kgen.ir.errorfree import two_product, two_sum
 
@@ -20,7 +21,7 @@ Floats: TypeAlias = NDArray[np.float64]
 @cache
 def chebyshev_points(count: int) -> Floats:
     """Points of [-1, 1], ends included, on which least squares comes close to the least worst error."""
-    with ctx.workprec(64):
+    with precision(64):
         return np.array([-float(arb.cos_pi_fmpq(fmpq(i, count - 1))) for i in range(count)])
 
 
@@ -37,7 +38,7 @@ def fit(
     The error is counted relative to `unit(t)`, or to the function. Neither is evaluated at an end or at 0.
     """
     t = (low + high) / 2 + (high - low) / 2 * (1 - 2.0**-20) * chebyshev_points(4 * len(powers) + 8)
-    with ctx.workprec(320):
+    with precision(320):
         balls = [arb(point) for point in t.tolist()]
         values = [function(ball) for ball in balls]
         value, excess = split(values)
@@ -78,6 +79,16 @@ def least_squares(
                 projections[row] = projections[row] - triangle[column][row] * taken
     errors = np.abs(weight * _residual(t, value, excess, powers, coefficients)) * scale
     return coefficients, errors.max(axis=-1)
+
+
+def errors_by_length(t: Floats, value: Floats, weight: Floats, powers: Sequence[int]) -> Floats:
+    """The worst weighted error of a fit by the first 1, 2, ... of `powers`, before rounding, on a new first axis."""
+    scale, reach = _power_of_two(weight), _power_of_two(t)
+    rest, errors = weight / scale * value, []
+    for direction in _orthonormalize([weight / scale * _power(t / reach, power) for power in powers])[0]:
+        rest = _project(rest, [direction])[1]
+        errors.append(np.abs(rest * scale).max(axis=-1))
+    return np.array(errors)
 
 
 def _power_of_two(values: Floats) -> Floats:

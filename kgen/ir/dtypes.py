@@ -56,7 +56,7 @@ class DType:
         return self.decode(self.encode(number))
 
     def encode(self, number: float | Fraction) -> int:
-        if abs(number) >= 2**1024 - 2**970:
+        if not isinstance(number, float) and abs(number) >= 2**1024 - 2**970:
             number = math.inf if number > 0 else -math.inf
         with np.errstate(over="ignore", under="ignore"):
             return int(np.array(float(number), self.numpy).view(self.unsigned))

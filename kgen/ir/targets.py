@@ -17,6 +17,8 @@ class Target:
     name: str
     register_bits: int
     lacks: frozenset[Op]
+    # Tables that fit in registers: (at most this many bytes, the cost of a lookup in FMAs).
+    permutes: tuple[tuple[int, float], ...] = ()
     strict_min_max: bool = False  # whether MIN and MAX pass on a NaN in either operand
 
     def __repr__(self) -> str:
@@ -29,8 +31,8 @@ class Target:
         return self.register_bits // dtype.bits
 
 
-AVX512 = Target("avx512", 512, frozenset())
-AVX2 = Target("avx2", 256, _EXPONENTS)
-NEON = Target("neon", 128, _EXPONENTS, strict_min_max=True)
+AVX512 = Target("avx512", 512, frozenset(), ((64, 0.9), (128, 1.0)))
+AVX2 = Target("avx2", 256, _EXPONENTS, ((32, 1.0), (64, 2.8)))
+NEON = Target("neon", 128, _EXPONENTS, ((16, 1.0), (32, 1.2), (64, 3.0)), strict_min_max=True)
 PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED)
 TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first

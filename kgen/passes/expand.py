@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 from kgen.approx import balls
 from kgen.ir.graph import walk
@@ -9,27 +10,32 @@ from kgen.ir.machine import Machine
 from kgen.ir.node import Node, apply, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import Range, analyse
-from kgen.passes.algebra import rational
+
+Assumed: TypeAlias = Mapping[Node, Range] | None
 
 
-def expand(
-    formula: Node, m: Machine, known: Mapping[Node, Node], assumed: Mapping[Node, Range] | None = None
-) -> Node:
+def expand(formula: Node, m: Machine, known: Mapping[Node, Node], assumed: Assumed = None) -> Node:
     """The kernel node for `formula`, given those for its variables and any other `known` parts."""
+    return expand_all(formula, m, known, assumed)[formula]
+
+
+def expand_all(
+    formula: Node, m: Machine, known: Mapping[Node, Node], assumed: Assumed = None
+) -> dict[Node, Node]:
+    """The kernel node for each step of `formula`."""
     m = replace(m, ranges={})  # what is assumed here does not hold for others who build the same nodes
     ranges = analyse([formula], assumed)
     nodes = walk([formula], stop=lambda node: node in known or not node.variables)
     decisive = set(walk(arg for node in nodes if _decides(node) for arg in node.args))
-    done = dict(known)
+    done: dict[Node, Node] = {}
     for node in nodes:
-        if node not in done:
-            done[node] = (
-                _expand(node, [done[arg] for arg in node.args], m, node in decisive)
-                if node.variables
-                else _constant(node, m)
-            )
-        m.ranges[done[node]] = ranges.get(node, Range())
-    return done[formula]
+        if node in known or not node.variables:
+            done[node] = known.get(node) or _constant(node, m)
+        else:
+            done[node] = _expand(node, [done[arg] for arg in node.args], m, node in decisive)
+        if node in ranges and not node.is_condition:
+            m.known(done[node], ranges[node].low, ranges[node].high)
+    return done
 
 
 def _decides(node: Node) -> bool:
@@ -50,7 +56,7 @@ def _constant(node: Node, m: Machine) -> Node:
 def _expand(node: Node, args: list[Node], m: Machine, decisive: bool) -> Node:
     match node.op, args:
         case Op.CALL, _:
-            result: Node = node.value.expand(m, *args)
+            result: Node = node.value.expand(replace(m, relaxed=False) if decisive else m, *args)
             return result
         case Op.ADD, [product, addend] if product.op is Op.MUL and not decisive:
             return m.fma(*product.args, addend)
@@ -61,10 +67,10 @@ def _expand(node: Node, args: list[Node], m: Machine, decisive: bool) -> Node:
         case Op.SUB, [product, addend] if product.op is Op.MUL and not decisive:
             return m.fma(*product.args, -addend)
         # A reciprocal's rounding must not decide which side of a jump an input falls on.
-        case Op.DIV, [a, _] if (
-            (divisor := rational(node.args[1])) and not decisive and 1e-30 < abs(divisor) < 1e30
+        case Op.DIV, [a, b] if (
+            not decisive and not node.args[1].variables and 1e-30 < abs(b.number or 0) < 1e30
         ):
-            return a * (1 / divisor)
+            return a * _constant(1 / node.args[1], m)
         case Op.SELECT, [condition, a, b] if condition.op in (Op.LT, Op.LE) and {a, b} == set(condition.args):
             return apply(Op.MIN if a is condition.args[0] else Op.MAX, a, b)
     return apply(node.op, *args)

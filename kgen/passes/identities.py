@@ -46,7 +46,7 @@ def of_sum(a: Product, b: Product) -> Node | None:
     if len(ratio.powers) == 1:
         ((base, power),) = ratio.powers.items()
         rule = _ONE_PLUS.get((ratio.constant, base.value, power)) if base.op is Op.CALL else None
-        if rule and (base in b.powers) != (base in a.powers) and a.powers.get(base, 0) >= 0:
+        if rule and a.powers.get(base, 0) * power >= 0:
             return (a * Product.of(rule(base.args[0]))).node()
     return _exponentials(a, b) or _conjugate(a, b)
 

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from operator import add
+from operator import add, mul
 
-from kgen.ir.kernel import Kernel, Report, Request
+from kgen.approx.contract import Contract
+from kgen.ir.graph import walk
+from kgen.ir.kernel import Kernel, Report, Request, Verdict
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
+from kgen.ir.ops import Op
+from kgen.ir.text import as_text
 from kgen.passes.conditionals import bind, lower_conditionals, round_thresholds, specialize
+from kgen.passes.cost import usual_path
 from kgen.passes.differentiate import attach, differentiate
-from kgen.passes.expand import expand
+from kgen.passes.multivariate.separate import separate
+from kgen.passes.output import Lowerer
 from kgen.passes.stabilize import stabilize
 
 
@@ -22,24 +28,56 @@ def stabilized(formula: Node, names: Sequence[str] = (), constants: Iterable[tup
     return stabilize(attach(bind(formula, constants)))
 
 
+def prepared(formula: Node, names: Sequence[str], request: Request) -> tuple[Node, Contract]:
+    """One output as exact mathematics with machine selects, and what is asked of it."""
+    original = round_thresholds(attach(bind(formula, request.constants)), request.dtype)
+    # Derivatives come before regrouping, while each operand still stands by itself.
+    body = separate(stabilized(formula, names, request.constants))
+    # Thresholds are rounded before ranges settle them, and guards come last, so that no rewrite drops one.
+    body = specialize(round_thresholds(body, request.dtype), {})
+    plain = not names and original.op is Op.CALL and [arg.op for arg in original.args] == [Op.VAR]
+    return lower_conditionals(body, [original, body]), Contract(
+        request.dtype, len(names), plain, request.tolerance
+    )
+
+
+def output_name(request: Request, names: Sequence[str], index: int) -> str:
+    name = " ".join(f"d/d{name}" for name in reversed(names)) or "value"
+    return f"{name} [{index}]" if len(request.formulas) > 1 else name
+
+
 def lower(request: Request) -> tuple[Kernel, Report]:
     m = Machine(request.dtype, request.target, request.latency)
-    operands = {var(name): var(name, m.dtype) for name in request.operands}
-    upstream = (
-        [var(f"d{i}_" + "".join(request.operands)[:9], m.dtype) for i in range(len(request.formulas))]
-        if request.vjp
-        else []
-    )
-    outputs = []
+    lowerer = Lowerer(m, len(request.derivatives) * len(request.formulas))
+    upstream = _upstream_gradients(request)
+    outputs, notes, verdicts = [], [], []
     for names in request.derivatives:
         row = []
-        for formula in request.formulas:
-            body = specialize(round_thresholds(stabilized(formula, names, request.constants), m.dtype), {})
-            original = round_thresholds(attach(bind(formula, request.constants)), m.dtype)
-            row.append(expand(lower_conditionals(body, [original, body]), m, operands))
-        outputs += (
-            [reduce(add, [dy * y for dy, y in zip(upstream, row, strict=True)])] if request.vjp else row
-        )
-    return Kernel((*upstream, *operands.values()), tuple(outputs), m.dtype, m.target, m.labels), Report(
-        (), ()
-    )
+        for index, formula in enumerate(request.formulas):
+            body, contract = prepared(formula, names, request)
+            output, name = lowerer.lower(body, contract), output_name(request, names, index)
+            row.append(output.node)
+            notes += [f"{name} = {as_text(body)}", *(f"  {note}" for note in output.notes)]
+            notes.append(
+                f"  {_operations(usual_path(output.node))} operations, {_operations(walk([output.node]))} with the rare paths"
+            )
+            point = tuple((output.point or {}).get(operand, 0.0) for operand in request.operands)
+            verdicts.append(
+                Verdict(
+                    name, output.error, contract.bound if contract.promised else None, point, output.samples
+                )
+            )
+        outputs += [reduce(add, map(mul, upstream, row))] if request.vjp else row
+    inputs = (*upstream, *(var(name, m.dtype) for name in request.operands))
+    return Kernel(inputs, tuple(outputs), m.dtype, m.target, m.labels), Report(tuple(notes), tuple(verdicts))
+
+
+def _upstream_gradients(request: Request) -> list[Node]:
+    count, prefix = len(request.formulas) * request.vjp, "dy"
+    while any(name.startswith(prefix) for name in request.operands):
+        prefix += "_"
+    return [var(f"{prefix}{index if count > 1 else ''}", request.dtype) for index in range(count)]
+
+
+def _operations(nodes: list[Node]) -> int:
+    return sum(bool(node.args) for node in nodes)

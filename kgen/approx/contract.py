@@ -1,0 +1,49 @@
+"""The accuracy contract: the unit that error is counted in, and how many units a kernel may be off."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kgen.approx.fit import Floats
+from kgen.ir.dtypes import FLOAT32, DType
+
+
+def ulp(values: Floats, dtype: DType) -> Floats:
+    exponent = np.frexp(np.clip(np.abs(values), dtype.tiny, dtype.max))[1]
+    return np.ldexp(1.0, exponent - 1 - dtype.fraction_bits)
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What is asked of one output."""
+
+    dtype: DType
+    order: int = 0  # of the derivative
+    plain: bool = False  # a bare function of the DSL, which is held to plain ULP
+    tolerance: float | None = None
+    inner: bool = False  # a part of a larger formula, whose other factors may magnify an absolute error
+
+    @property
+    def bound(self) -> float:
+        return 4 * (1 if self.plain or self.dtype is FLOAT32 else 2) * 2 ** min(self.order, 2)
+
+    @property
+    def promised(self) -> bool:
+        return self.order < 2
+
+    @property
+    def goal(self) -> float:
+        """What samples are held to, so that the inputs between them keep the bound."""
+        return self.bound * (0.8 if self.tolerance is None else 0.9)
+
+    @property
+    def floor(self) -> float:
+        return (2.0**-110 if self.dtype is FLOAT32 else 2.0**-1000) * (2.0**-22 if self.inner else 1)
+
+    def unit(self, value: Floats, drift: Floats) -> Floats:
+        """`drift` is how far the value moves when each operand moves by one ULP."""
+        unit = np.fmax(np.fmax(ulp(value, self.dtype), 0 if self.plain else drift), self.floor)
+        if self.tolerance is None:
+            return unit
+        allowed = np.abs(value) / 4 if self.inner else np.fmax(np.abs(value), 1)
+        return np.fmax(unit, self.tolerance / self.bound * np.fmin(allowed, self.dtype.max))

@@ -1,0 +1,1 @@
+"""Functions of one variable: survey them exactly, repair what misses, and fit them whole."""

@@ -1,0 +1,204 @@
+"""Find the stretches on which a formula misses the contract, and give each the cheapest remedy that passes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kgen.ir.dtypes import FLOAT32
+from kgen.ir.node import Node, equal, select, truth
+from kgen.ir.ops import Op
+from kgen.passes.univariate import patches
+from kgen.passes.univariate.landmarks import X
+from kgen.passes.univariate.survey import Form, Survey
+from kgen.passes.widen import carry, widen
+
+_GAP = 10  # passing samples between two misses that still make one stretch
+_MOST_FITS = 60
+_FITS_BEFORE_PAIRS = 24
+
+
+@dataclass(frozen=True)
+class Patch:
+    low: float
+    high: float
+    form: Form
+
+
+def between(x: Node, low: float, high: float) -> Node:
+    """False for NaN."""
+    if low == high:
+        return equal(x, low)
+    if low == -high:
+        return abs(x) <= high
+    bounds = [bound for bound, end in ((x >= low, low), (x <= high, high)) if math.isfinite(end)]
+    return reduce(Node.__and__, bounds, truth(True, x.dtype))
+
+
+class Repairer:
+    """Repairs are found once, and reused by every candidate that leaves those inputs to the formula."""
+
+    def __init__(self, survey: Survey, low: float, high: float) -> None:
+        self.survey, self.base = survey, survey.as_written(low, high)
+        self._wider = [
+            Form(lambda x: carry(survey.formula, survey.m, {X: x}), ("rounding errors carried along",)),
+            Form(lambda x: widen(survey.formula, survey.m, {X: x}), ("twice the precision",)),
+        ]
+        self._measured: dict[Form, NDArray[np.bool_]] = {}
+        self._fits = 0
+        self._repairs: dict[tuple[int, int], list[Patch]] = {}
+        where = survey.within(low, high)
+        self._errors = np.zeros(len(survey.x))
+        self._errors[where] = survey.excused(survey.errors(self.base, where), where)
+
+    def repaired(self, low: float, high: float, hole: tuple[float, float] | None = None) -> Form:
+        """A form that holds from `low` to `high`, except in the `hole`."""
+        survey = self.survey
+        found = []
+        for start, end in [(low, hole[0]), (hole[1], high)] if hole else [(low, high)]:
+            if start < end:
+                first, last = int(np.searchsorted(survey.x, start, "right")) - 1, survey.index(end)
+                for stretch in self._stretches(first, last):
+                    if stretch not in self._repairs:
+                        self._repairs[stretch] = self._cover(*stretch)
+                    found += self._repairs[stretch]
+        notes = [f"from {patch.low:.6g} to {patch.high:.6g}: {patch.form.notes[0]}" for patch in found]
+        return Form(lambda x: self._assemble(found, x), (*self.base.notes, *notes))
+
+    def _assemble(self, found: list[Patch], x: Node) -> Node:
+        m, base = self.survey.m, self.base.build(x)
+        masks: dict[Node, Node] = {}
+        for patch in found:
+            y = m.label(patch.form.build(x), f"repair: {patch.form.notes[0]}")
+            masks[y] = masks.get(y, truth(False, m.dtype)) | between(x, patch.low, patch.high)
+        if len(masks) == 1 and (y := next(iter(masks))).op in (Op.CONST, Op.VAR):
+            return select(masks[y], y, base)
+        patched = base
+        for y, mask in masks.items():
+            patched = select(mask, y, patched) if y.op in (Op.CONST, Op.VAR) else m.rarely(mask, y, patched)
+        spans = _joined([(patch.low, patch.high) for patch in found], self.survey)
+        tests = [between(x, *span) for span in spans]
+        if (
+            len(spans) > 1
+            and spans[0][0] == -spans[-1][1] == -math.inf
+            and (far := min(-spans[0][1], spans[-1][0])) > 40
+        ):
+            tests = [abs(x) >= far, *tests[1:-1]]
+        return m.rarely(reduce(or_, tests), patched, base) if len(masks) > 1 else patched
+
+    def _stretches(self, first: int, last: int) -> Iterator[tuple[int, int]]:
+        """Runs of misses among these samples, each reaching out to where the formula is safe again."""
+        survey, goal = self.survey, self.survey.contract.goal
+        errors = self._errors
+        (misses,) = np.nonzero(errors[first : last + 1] > goal)
+        for run in np.split(misses + first, np.nonzero(np.diff(misses) > _GAP)[0] + 1) if misses.size else []:
+            ends = []
+            for end, step in ((int(run[0]), -1), (int(run[-1]), 1)):
+                reach = [i for i in range(end + step, end + step * _GAP // 2, step) if first <= i <= last]
+                end = next((i for i in reversed(reach) if errors[i] > 0.8 * goal), end)
+                # Where the reference has no answer left, the same remedy goes on to infinity.
+                if not (
+                    survey.samples.known[end + 1 : -1] if step > 0 else survey.samples.known[1:end]
+                ).any():
+                    end = last if step > 0 else first
+                inside = first <= end + step <= last
+                ends.append(end + step if inside and not _adjacent(survey, end, end + step) else end)
+            yield ends[0], ends[1]
+
+    def _cover(self, first: int, last: int) -> list[Patch]:
+        """Patches for a stretch. One that no single form covers is cut at landmarks, then worn down from an end."""
+        survey = self.survey
+        if not (self._errors[first : last + 1] > survey.contract.goal).any():
+            return []
+        if patch := self._patch(first, last):
+            return [patch]
+        marks = [(not mark.corner, survey.index(mark.nearest)) for mark in survey.landmarks]
+        if inside := [mark for mark in marks if first <= mark[1] <= last and first < last]:
+            cut = min(inside)[1]
+            return self._cover(first, cut - 1) + self._cover(cut, cut) + self._cover(cut + 1, last)
+        beside_mark = any(index == last + 1 for _, index in marks) and first > 0
+        start, step = (last, -1) if last == len(survey.x) - 1 or beside_mark else (first, 1)
+        reached, patch = self._longest(start, step, last - first)
+        if patch is None:
+            return self._last_resort(first, last)
+        return [patch, *self._cover(reached, last)] if step > 0 else [*self._cover(first, reached), patch]
+
+    def _longest(self, start: int, step: int, length: int) -> tuple[int, Patch | None]:
+        """The patch that goes furthest from `start`, and the sample that it reaches."""
+        survey = self.survey
+        span = sorted((start, start + step * length))
+        good, best = 0, None
+        for form in self._simple(start):
+            errors = survey.errors(form, slice(span[0], span[1] + 1))[::step]
+            if (reach := int(np.argmax(errors > survey.contract.goal)) - 1) > good:
+                good, best = reach, Patch(*sorted(survey.x[[start, start + step * reach]].tolist()), form)
+        bad = good if good > 4 else length
+        while bad - good > max(1, good // 16):
+            middle = (good + bad) // 2
+            if patch := self._patch(*sorted((start, start + step * middle))):
+                good, best = middle, patch
+            else:
+                bad = middle
+        return start + step * good, best
+
+    def _simple(self, index: int) -> Iterator[Form]:
+        survey = self.survey
+        step = -1 if survey.x[index] > 0 else 1
+        (known,) = np.nonzero(survey.samples.known[index::step])
+        if known.size:
+            yield patches.constant(survey, index + step * int(known[0]))
+        if math.isinf(survey.x[index]) and (line := patches.asymptote(survey, -step)):
+            yield line
+
+    def _patch(self, first: int, last: int) -> Patch | None:
+        survey = self.survey
+        where, (low, high) = slice(first, last + 1), survey.x[[first, last]].tolist()
+
+        def remedies() -> Iterator[Form]:
+            yield from self._simple(first if -low > high else last)
+            if self._fits < _MOST_FITS and low < high:
+                self._fits += 1
+                yield from patches.fitted(survey, low, high)
+
+        for form in remedies():
+            if survey.passes(form, where):
+                return Patch(low, high, form)
+        # Pairs of doubles make a great deal of code, so they wait until fitting has had its chance.
+        patient = (
+            survey.m.dtype is not FLOAT32
+            and not survey.reference.periodic
+            and self._fits < _FITS_BEFORE_PAIRS
+        )
+        for form in self._wider[: 1 if patient else 2]:
+            if not self._misses(form)[where].any():
+                return Patch(low, high, form)
+        return None
+
+    def _last_resort(self, first: int, last: int) -> list[Patch]:
+        where, wide = slice(first, last + 1), self._wider[-1]
+        better = self._misses(wide)[where].sum() < (self._errors[where] > self.survey.contract.goal).sum()
+        return [Patch(*self.survey.x[[first, last]].tolist(), wide)] if better else []
+
+    def _misses(self, form: Form) -> NDArray[np.bool_]:
+        if form not in self._measured:
+            self._measured[form] = self.survey.excused(self.survey.errors(form)) > self.survey.contract.goal
+        return self._measured[form]
+
+
+def _adjacent(survey: Survey, a: int, b: int) -> bool:
+    """Whether no float lies between two samples."""
+    first, second = survey.x[[a, b]].astype(survey.m.dtype.numpy)
+    with np.errstate(all="ignore"):
+        return bool(first == second or np.nextafter(first, second) == second)
+
+
+def _joined(spans: list[tuple[float, float]], survey: Survey) -> list[tuple[float, float]]:
+    joined: list[tuple[float, float]] = []
+    for low, high in spans:
+        touches = joined and survey.index(low) - survey.index(joined[-1][1]) <= 1
+        joined.append((joined.pop()[0] if touches else low, high))
+    return joined

@@ -1,0 +1,136 @@
+"""A function of one variable, sampled exactly over all floats, against which candidates are measured."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kgen.approx import limits, sampling
+from kgen.approx.contract import Contract, ulp
+from kgen.approx.fit import Floats
+from kgen.approx.reference import Reference, Samples
+from kgen.ir.evaluate import evaluate
+from kgen.ir.machine import Machine
+from kgen.ir.node import Node, var
+from kgen.ir.ranges import Range
+from kgen.passes.conditionals import specialize, undefined
+from kgen.passes.expand import expand
+from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
+
+EVERYWHERE = slice(None)
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to compute the function, over some of its inputs."""
+
+    build: Callable[[Node], Node]  # from the kernel node of the argument to that of the result
+    notes: tuple[str, ...]
+
+
+class Survey:
+    """`x` runs from -inf to inf, and `samples` holds the exact values there."""
+
+    def __init__(
+        self, formula: Node, m: Machine, contract: Contract, seed: int = 0, density: float = 1
+    ) -> None:
+        self.formula, self.m, self.contract = formula, m, contract
+        self.reference = Reference(formula, undefined(formula))
+        self.input = var("x", m.dtype)
+        grid = sampling.line(m.dtype, seed, density)
+        self.landmarks = find_landmarks(formula, self.reference.undefined, grid, m.dtype)
+        near = [sampling.around(mark.nearest, m.dtype, seed) for mark in self.landmarks if mark.nearest]
+        finite = sampling.rounded(np.concatenate([grid, range_edges(formula, grid, m), *near]), m.dtype)
+        self.x = np.concatenate([[-math.inf], finite, [math.inf]])
+        self.samples = Samples.unknown(len(self.x))
+        self.samples[1:-1] = self.exact(finite)
+        self.probes, self._probe_samples = self._with_neighbours()
+        for index in (0, len(self.x) - 1, *(self.index(mark.nearest) for mark in self.landmarks)):
+            self._settle(index)
+
+    def curve(self, points: list[Any]) -> list[Any]:
+        return self.reference.at({"x": points})
+
+    def exact(self, x: Floats) -> Samples:
+        return self.reference.sample({"x": x}, self.contract)
+
+    def index(self, point: float) -> int:
+        """That of the first sample which is not below `point`."""
+        return int(np.searchsorted(self.x, point))
+
+    def within(self, low: float, high: float) -> slice:
+        return slice(self.index(low), int(np.searchsorted(self.x, high, "right")))
+
+    def as_written(self, low: float = -math.inf, high: float = math.inf) -> Form:
+        """The formula step by step, without what inputs from `low` to `high` do not need."""
+        assumed = {X: Range(low, high)}
+        formula = specialize(self.formula, assumed)
+        return Form(lambda x: expand(formula, self.m, {X: x}, assumed), ("computed step by step",))
+
+    def run(self, node: Node, x: Floats) -> Any:
+        (got,) = evaluate([node], {"x": x.ravel()}, self.m.target)
+        return np.broadcast_to(got, x.size).reshape(x.shape)
+
+    def errors(self, form: Form, where: slice = EVERYWHERE) -> Floats:
+        """The worst error at, and just beside, each sample."""
+        return self.errors_of(self.run(form.build(self.input), self.probes[where]), where).max(axis=1)
+
+    def errors_of(self, got: Any, where: slice = EVERYWHERE) -> Floats:
+        return self._probe_samples[where].errors(got)
+
+    def excused(self, errors: Floats, where: slice = EVERYWHERE) -> Floats:
+        """The errors with the allowance for the multiple roots of a periodic formula."""
+        samples, x = self.samples[where], self.x[where]
+        with np.errstate(all="ignore"):
+            flat = (np.abs(samples.value) < 2.0**-6) & (np.abs(samples.drift) < ulp(x, self.m.dtype) / 4)
+            lenient = np.fmin(errors, errors * samples.unit / self.m.dtype.epsilon)
+        return np.where(flat & (np.abs(x) > 0.25) & self.reference.periodic, lenient, errors)
+
+    def passes(self, form: Form, where: slice = EVERYWHERE) -> bool:
+        return bool(self.errors(form, where).max() <= self.contract.goal)
+
+    def _with_neighbours(self) -> tuple[Floats, Samples]:
+        """Each sample and the floats after it. Where the function is straight they need no exact values of
+        their own, and so show many more rounding errors at little cost."""
+        dtype, samples = self.m.dtype, self.samples
+        steps = np.arange(512 // dtype.bits)
+        with np.errstate(all="ignore"):
+            spacing = ulp(self.x, dtype)
+            usable = (
+                (np.abs(self.x) < dtype.max / 2) & (self.x != 0) & np.isfinite(samples.value + samples.unit)
+            )
+            usable &= ulp(np.abs(self.x) + spacing * steps[-1], dtype) == spacing
+            usable &= np.append(np.diff(self.x) > 4 * len(steps) * spacing[:-1], False)
+            last = Samples.unknown(len(self.x))
+            last[usable] = self.reference.sample(
+                {"x": (self.x + spacing * steps[-1])[usable]}, self.contract, drifts=False
+            )
+            bend = (last.value - samples.value) + (last.excess - samples.excess) - samples.drift * steps[-1]
+            offsets = (last.known & (np.abs(bend) < samples.unit / 16))[:, None] * steps
+            moved = np.where(offsets > 0, samples.drift[:, None] * offsets, 0)
+        wide = samples[np.repeat(np.arange(len(self.x))[:, None], len(steps), axis=1)]
+        return self.x[:, None] + spacing[:, None] * offsets, replace(wide, excess=wide.excess + moved)
+
+    def _settle(self, index: int) -> None:
+        """At an infinity or a 0/0, demand the limit. At a corner, do not take the jump for a slope."""
+        point, sample = float(self.x[index]), self.samples[index : index + 1]
+        if sample.known[0]:
+            sample.unit[:] = min(sample.unit[0], 4 * self.samples.unit[[index - 1, index + 1]].min())
+        elif (value := self._limit(point)) is not None:
+            sample.value[:], sample.excess[:] = self.m.dtype.round(value), 0
+            exactly = self.m.dtype.tiny * self.m.dtype.epsilon
+            sample.unit[:] = exactly if math.isinf(point) else self.contract.unit(sample.value, sample.excess)
+        self.probes[index] = point
+        self._probe_samples[index] = sample
+
+    def _limit(self, point: float) -> float | None:
+        if math.isinf(point):
+            return limits.limit(self.curve, point, int(math.copysign(1, point)))
+        with np.errstate(invalid="ignore"):
+            got = float(self.run(self.as_written().build(self.input), np.array([point]))[0])
+        sides = {limits.limit(self.curve, point, side) for side in (-1, 1)} - {None}
+        if sides == {-math.inf, math.inf}:
+            return got if math.isinf(got) else math.inf
+        return sides.pop() if len(sides) == 1 else None

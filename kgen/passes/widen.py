@@ -1,0 +1,88 @@
+"""Remedies that keep the formula and spend more precision on it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kgen.approx import balls
+from kgen.approx.pairs import Pair
+from kgen.ir.dtypes import FLOAT32, FLOAT64
+from kgen.ir.graph import rewrite, walk
+from kgen.ir.machine import Machine
+from kgen.ir.node import Node, apply, isnan, select, truth, var
+from kgen.ir.ops import Op
+from kgen.passes.expand import expand
+
+
+def widen(formula: Node, m: Machine, operands: Mapping[Node, Node]) -> Node:
+    """The formula in float64 for a float32 kernel, and in pairs of doubles for a float64 one."""
+    if m.dtype is FLOAT32:
+        wide = replace(m, dtype=FLOAT64)
+        return m.convert(expand(formula, wide, {name: wide.convert(x) for name, x in operands.items()}))
+    return _in_pairs(_reduced(formula), m, operands, whole_calls=True)
+
+
+def carry(formula: Node, m: Machine, operands: Mapping[Node, Node]) -> Node:
+    """Keep what each sum and product loses to rounding, and pass it through functions by their slopes."""
+    return _in_pairs(formula, m, operands, whole_calls=False)
+
+
+def _reduced(formula: Node) -> Node:
+    """The formula in terms of the functions that have an expansion in pairs."""
+
+    def rule(node: Node) -> Node | None:
+        defined = node.op is Op.CALL and not node.value.expand_pair
+        return _reduced(node.value.definition(*node.args)) if defined else None
+
+    return rewrite(formula, rule)
+
+
+def _in_pairs(formula: Node, m: Machine, operands: Mapping[Node, Node], whole_calls: bool) -> Node:
+    m = replace(m, ranges={}, relaxed=False)
+    pairs = {name: Pair.of(m, x) for name, x in operands.items()}
+    masks: dict[Node, Node] = {}
+    for node in walk([formula], stop=lambda node: not node.variables):
+        args = [pairs[arg] for arg in node.args if arg in pairs]
+        if node.is_condition:
+            masks[node] = (
+                _mask(node, args, masks) if node.variables else truth(bool(balls.constant(node)), m.dtype)
+            )
+        elif not node.variables:
+            value = node.value if node.op is Op.CONST else balls.constant(node)
+            pairs[node] = Pair.constant(m, value)
+        elif node.op is Op.CALL:
+            pairs[node] = node.value.expand_pair(m, *args) if whole_calls else _first_order(node, args, m)
+        elif node.op is Op.SELECT:
+            pairs[node] = Pair.select(masks[node.args[0]], *args)
+        elif node not in pairs:
+            pairs[node] = _arithmetic(node.op, *args)
+    return pairs[formula].high
+
+
+def _arithmetic(op: Op, a: Pair, b: Pair | None = None) -> Pair:
+    if b is None:
+        return -a if op is Op.NEG else abs(a)
+    if op in (Op.MIN, Op.MAX):
+        return Pair.select(a < b if op is Op.MIN else a > b, a, b)
+    return a + b if op is Op.ADD else a - b if op is Op.SUB else a * b if op is Op.MUL else a / b
+
+
+def _mask(node: Node, args: list[Pair], masks: dict[Node, Node]) -> Node:
+    match node.op, args:
+        case Op.ISNAN, [a]:
+            return isnan(a.high)
+        case _, [a, b]:
+            return a < b if node.op is Op.LT else a <= b if node.op is Op.LE else a.equal(b)
+    return apply(node.op, *[masks[arg] for arg in node.args])
+
+
+def _first_order(node: Node, args: list[Pair], m: Machine) -> Pair:
+    names = [var(f"argument{i}") if arg.variables else arg for i, arg in enumerate(node.args)]
+    highs = {name: arg.high for name, arg in zip(names, args, strict=True)}
+    value, correction = expand(node.value(*names), m, highs), m.const(0)
+    for partial, arg in zip(node.value.partials(*names), args, strict=True):
+        if partial and arg.low.number != 0:
+            # The low part of a huge argument is no small step.
+            correction = m.fma(
+                expand(partial, m, highs), select(abs(arg.low) < 2.0**-8, arg.low, 0), correction
+            )
+    return Pair(m, value, correction).normalized()
