@@ -151,7 +151,7 @@ class Activation:
         return "\n\n".join(sections)
 
     def check(self, dtype: DTypeLike = "float32", exhaustive: bool = False, target: str | None = None) -> Any:
-        """Measure the compiled value and derivative. The report has `.passed`, and the worst errors and inputs."""
+        """Measure the compiled value and derivative. The report has `.passed`, worst errors and inputs."""
         from kgen.check import check
 
         def run(request: Request) -> Callable[..., Any]:
@@ -278,7 +278,7 @@ class Activation:
     def _split_upstream(
         self, dy: Any, args: tuple[Any, ...], named: int
     ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """The upstream gradients of several outputs, which come in one sequence or one by one, and the rest."""
+        """The upstream gradients, which come in one sequence or one by one, and the other arguments."""
         count = len(self.definition.formulas)
         if not isinstance(dy, tuple | list) and len(args) + named >= count - 1 + len(self.required):
             return (dy, *args[: count - 1]), args[count - 1 :]

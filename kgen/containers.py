@@ -1,5 +1,6 @@
 """The adapter for arrays that wrap NumPy's: pandas, xarray, Dask and masked arrays."""
 
+import sys
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -13,7 +14,7 @@ from kgen.callable import Activation
 
 @dataclass(frozen=True)
 class Elementwise:
-    """Stands where `__array_ufunc__` expects a ufunc. A real one pickles by name, and stops at 64 operands."""
+    """What `__array_ufunc__` gets for a ufunc. A real one pickles by name, and stops at 64 operands."""
 
     f: Activation
     names: tuple[str, ...]
@@ -68,17 +69,17 @@ def _on_masked(function: Elementwise, operands: tuple[Any, ...]) -> Any:
 
 def _several_on_dask(function: Elementwise, operands: tuple[Any, ...]) -> tuple[Any, ...]:
     """Dask knows only NumPy's own ufuncs of several outputs. Here each task gives a tuple of chunks."""
-    from dask.array.core import blockwise
-
-    indexed = [(x if np.isscalar(x) else _as_dask(x)) for x in operands]
-    samples = function(*(x if np.isscalar(x) else np.empty((0,) * x.ndim, x.dtype) for x in indexed))
-    axes = [None if np.isscalar(x) else tuple(range(x.ndim))[::-1] for x in indexed]
-    pairs = [item for pair in zip(indexed, axes, strict=True) for item in pair]
-    together = blockwise(function, tuple(range(samples[0].ndim))[::-1], *pairs, meta=samples[0])
-    return tuple(together.map_blocks(getitem, i, meta=sample) for i, sample in enumerate(samples))
-
-
-def _as_dask(operand: Any) -> Any:
-    from dask.array.core import asanyarray
-
-    return asanyarray(operand)
+    da = sys.modules["dask.array"]
+    samples: list[Any] = []
+    indexed: list[Any] = []
+    for operand in operands:
+        if np.isscalar(operand):  # as an array, a Python number would widen float32
+            samples.append(operand)
+            indexed += [operand, None]
+        else:
+            array = da.asanyarray(operand)
+            samples.append(np.empty((0,) * array.ndim, array.dtype))
+            indexed += [array, tuple(range(-array.ndim, 0))]
+    empties = function(*samples)
+    together = da.blockwise(function, tuple(range(-empties[0].ndim, 0)), *indexed, meta=empties[0])
+    return tuple(together.map_blocks(getitem, i, meta=empty) for i, empty in enumerate(empties))

@@ -1,6 +1,8 @@
 """The NumPy calls that the native code declines: operands to convert, and outputs that need a copy."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -57,7 +59,7 @@ def _check_fits(value: Any, place: Any) -> None:
     if np.broadcast_shapes(value.shape, place.shape) != place.shape:
         raise ValueError(f"out has the shape {place.shape}, but the result has the shape {value.shape}.")
     if isinstance(place, np.ndarray):
-        if not (place.dtype.name in STORAGES or np.can_cast(value.dtype, place.dtype, "same_kind")):
+        if not (_is_float(place.dtype) or np.can_cast(value.dtype, place.dtype, "same_kind")):
             raise TypeError(f"out has the type {place.dtype}, which cannot hold a result of {value.dtype}.")
         if not place.flags.writeable:
             raise ValueError("out is read-only.")
@@ -65,26 +67,31 @@ def _check_fits(value: Any, place: Any) -> None:
 
 def _as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
     """Python numbers, which never widen a result, and aligned float arrays in the machine's byte order."""
-    items = [
-        float(x) if type(x) is bool else x if type(x) in (int, float) else _as_array(x) for x in operands
-    ]
-    types = [item.dtype for item in items if isinstance(item, np.ndarray)]
-    # Integers become the narrowest float that holds them, as in np.tanh.
-    beside = next((dtype for dtype in types if dtype.name == "bfloat16"), np.dtype(np.float16))
+    items = [_as_real(operand) for operand in operands]
+    arrays = {i: item for i, item in enumerate(items) if isinstance(item, np.ndarray)}
+    for i, array in arrays.items():
+        if _is_float(array.dtype):
+            if not (array.dtype.isnative and array.flags.aligned):
+                items[i] = array.astype(array.dtype.type)
+        elif array.itemsize > 1:  # integers become the narrowest float that holds them, as in np.tanh
+            items[i] = array.astype(np.promote_types(array.dtype, np.float16))
+        else:  # bytes fit either half-precision type
+            halves = (x.dtype for x in arrays.values() if _is_float(x.dtype) and x.itemsize == 2)
+            items[i] = array.astype(next(halves, np.dtype(np.float16)).type)
+    return tuple(items)
 
-    def convert(array: NDArray[Any]) -> NDArray[Any]:
-        if array.dtype.name in STORAGES:
-            return np.require(array, array.dtype.newbyteorder("="), ["ALIGNED"])
-        return array.astype(beside if array.itemsize == 1 else np.promote_types(array.dtype, np.float16))
 
-    return tuple(convert(item) if isinstance(item, np.ndarray) else item for item in items)
-
-
-def _as_array(operand: Any) -> NDArray[Any] | float:
+def _as_real(operand: Any) -> NDArray[Any] | float:
+    if type(operand) in (bool, int, float):
+        return float(operand)
     array = np.asarray(operand)
-    if array.dtype.name in STORAGES or array.dtype.kind in "biu":
+    if array.dtype.kind in "biu" or _is_float(array.dtype):
         return array
-    if array.dtype.kind == "O" and not array.ndim and hasattr(operand, "__float__"):  # a Fraction, say
+    if array.dtype.kind == "O" and not array.ndim and isinstance(operand, Real | Decimal):
         return float(operand)
     kind = "complex numbers" if array.dtype.kind == "c" else f"{type(operand).__name__} of type {array.dtype}"
     raise TypeError(f"kgen computes on real numbers ({', '.join(STORAGES)} or integers), not on {kind}.")
+
+
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ in STORAGES  # `dtype.name` takes a microsecond

@@ -85,7 +85,7 @@ def cached(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
 
 @cache
 def fingerprint(*folders: Path) -> str:
-    """A digest of the sources in some of kgen's own folders, so that an upgrade or an edit changes the keys."""
+    """A digest of some of kgen's own folders, so that an upgrade or an edit changes the keys."""
     digest = blake2b(digest_size=_DIGEST_SIZE)
     for folder in folders:
         for parent, children, names in os.walk(folder):

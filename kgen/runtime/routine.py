@@ -43,7 +43,7 @@ class Routine(Protocol):
 
 @lru_cache(maxsize=1024)  # shared by equal activations, such as the copies that a Dask worker unpickles
 def routine(request: Request, name: str, several: bool, warn: bool = True) -> Routine:
-    """The arrays of each call decide the type, whatever `request.dtype` is. `several` makes calls give tuples."""
+    """Each call's arrays decide the type, whatever `request.dtype` is. With `several`, calls give tuples."""
     runnable_target(request.target)
     compile_variant = partial(_compile_variant, request, name, warn)
     made: Routine = native.module().Routine(compile_variant, *_port_counts(request), several, request.vjp)
@@ -54,8 +54,9 @@ def ufunc(request: Request, name: str, doc: str | None) -> np.ufunc:
     inputs, outputs = _port_counts(request)
     if not inputs or inputs + outputs > _UFUNC_OPERANDS:
         raise KgenError(
-            f"{name} has {inputs} operands with no default and {outputs} outputs. A NumPy ufunc needs an operand, "
-            f"and has room for {_UFUNC_OPERANDS} with its outputs. Call {name} itself, or bind some operands."
+            f"{name} has {inputs} operands with no default and {outputs} outputs. "
+            f"A NumPy ufunc needs an operand, and has room for {_UFUNC_OPERANDS} with its outputs. "
+            f"Call {name} itself, or bind some operands."
         )
     # pandas takes a ufunc that is called "add" for NumPy's own.
     return routine(request, name, outputs > 1).ufunc(f"kgen_{name}", doc)

@@ -1,10 +1,7 @@
 // One call: a kernel's entry point, run over planned loops in tasks that any thread may take.
 #pragma once
-#include <math.h>
-#include <string.h>
-
 #include "environment.h"
-#include "plan.h"
+#include "store.h"
 
 using Entry = void (*)(char** operands, const ptrdiff_t* strides, size_t n);
 static_assert(sizeof(ptrdiff_t) == sizeof(int64_t), "kgen needs a 64-bit platform");
@@ -15,116 +12,133 @@ constexpr int64_t TASK_WORK = 1 << 17;    // in vector operations, like a kernel
 constexpr int64_t THREAD_WORK = 1 << 20;  // below this, waking a thread costs more than it saves
 constexpr int64_t MAX_TASKS = 1024;
 
-// The nearest 16-bit float that has this many bits of fraction.
-inline uint16_t narrow(double value, int fraction_bits) {
-    int bias = (1 << (14 - fraction_bits)) - 1, infinity = (2 * bias + 1) << fraction_bits;
-    if (isnan(value)) return 0x7fff;
-    int sign = signbit(value) ? 0x8000 : 0;
-    if (fabs(value) >= ldexp(2, bias)) return uint16_t(sign | infinity);
-    int exponent = ilogb(fmax(fabs(value), ldexp(1, 1 - bias)));
-    int significand = int(nearbyint(ldexp(fabs(value), fraction_bits - exponent)));
-    return uint16_t(sign | (((exponent + bias - 1) << fraction_bits) + significand));
-}
+struct Memory {
+    char* block = nullptr;
+    ~Memory() { free(block); }
 
-inline void store(double value, int storage, char* place) {
-    if (storage == KGEN_FLOAT64) {
-        memcpy(place, &value, 8);
-    } else if (storage == KGEN_FLOAT32) {
-        float single = float(value);
-        memcpy(place, &single, 4);
-    } else {
-        uint16_t half = narrow(value, storage == KGEN_FLOAT16 ? 10 : 7);
-        memcpy(place, &half, 2);
+    // On a cache line, or null.
+    char* zeros(size_t bytes) {
+        block = static_cast<char*>(calloc(bytes + 64, 1));
+        return block ? block + (-uintptr_t(block) & 63) : nullptr;
     }
-}
+};
 
-// Store consecutive doubles, or zeros if there are none, at the places that `loops` visit for one port.
-inline void scatter(const double* values, const Loops& loops, int port, const kgen_array& array) {
-    int64_t index[MAX_DIMS] = {};
-    char* place = array.data;
-    for (int loop = 0; loop < loops.depth;) {
-        store(values ? *values++ : 0, array.storage, place);
-        for (loop = 0; loop < loops.depth; loop++) {
-            int64_t stride = loops.strides(loop)[port];
-            place += stride;
-            if (stride && ++index[loop] < loops.extent(loop)) break;
-            place -= stride * loops.extent(loop);
-            index[loop] = 0;
-        }
-    }
-}
-
-struct Job {
-    const kgen_array* arrays;
-    const Loops& loops;
-    const unsigned char* accesses;
-    Entry entry;
-
-    // Elements, and the vector operations that each costs. False if memory ran out or the threads failed.
-    bool run(int64_t total, double cost, kgen_parallel_for parallel_for) {
+class Job {
+   public:
+    // `cost` is in vector operations for each element. False if memory ran out or the threads failed.
+    static bool run(const kgen_array* arrays, const Loops& loops, const unsigned char* accesses, Entry entry,
+                    int64_t total, double cost, kgen_parallel_for parallel_for) {
         int64_t work = int64_t(total * cost);
-        positions = loops.tiled ? total / loops.extent(loops.depth - 1) : total;
-        tasks = clamp(work / TASK_WORK, MAX_TASKS);
-        environment = get_environment();
         if (work < THREAD_WORK) parallel_for = nullptr;
-        bool summing = false;
-        for (int port = 0; port < loops.ports; port++) summing |= accesses[port] >= SUM;
-        bool done = summing ? run_with_sums(total, parallel_for) : run_tasks(parallel_for);
+        char** starts = ON_STACK(char*, loops.ports);
+        bool summing = false, done = true;
+        for (int port = 0; port < loops.ports; port++) {
+            starts[port] = arrays[port].data;
+            summing |= accesses[port] >= SUM;
+        }
+        Environment environment = get_environment();
+        if (loops.depth == 1 && !summing && !parallel_for) {
+            entry(starts, reinterpret_cast<const ptrdiff_t*>(loops.strides(0)), total);
+        } else {
+            Job job(loops, accesses, entry, starts, environment);
+            job.tasks = clamp(work / TASK_WORK, MAX_TASKS);
+            done = job.run(arrays, loops, total, parallel_for);
+        }
         set_environment(environment);
         return done;
     }
 
+   private:
+    Loops nest;  // as it is walked: with rows joined, and with the strides of sums in place of their outputs'
+    const unsigned char* accesses;
+    Entry entry;
+    char** starts;  // of a sum, the first task's
+    const Environment& environment;
     int64_t positions = 0, tasks = 1;
-    Environment environment{};
     // Each task adds into doubles of its own. Tasks depend on the layout alone, and are totalled in order,
     // so sums have the same bits for any number of threads.
-    double* sums = nullptr;
     int64_t sums_per_task = 0;
-    const int64_t* sum_offsets = nullptr;
-    const Loops* walked = &loops;  // with the strides of the sums in place of their outputs'
+    double* sums = nullptr;
+    Memory sum_memory, row_memory;
 
-   private:
+    Job(const Loops& loops, const unsigned char* accesses, Entry entry, char** starts, const Environment& environment)
+        : nest(loops), accesses(accesses), entry(entry), starts(starts), environment(environment) {}
+
     static int64_t clamp(int64_t count, int64_t most) {
         count = count < most ? count : most;
         return count < 1 ? 1 : count;
     }
 
-    bool run_tasks(kgen_parallel_for parallel_for) {
-        if (parallel_for && tasks > 1) return parallel_for(0, tasks, 1, on_any_thread, this) == 0;
-        perform(0, tasks);
+    bool run(const kgen_array* arrays, const Loops& loops, int64_t total, kgen_parallel_for parallel_for) {
+        int cells = loops.depth * (loops.ports + 1);
+        nest.table = ON_STACK(int64_t, cells);
+        memcpy(nest.table, loops.table, cells * sizeof(int64_t));
+        positions = loops.tiled ? total / loops.extent(loops.depth - 1) : total;
+        if ((loops.joined > 1 && !join_rows(arrays)) || !lay_out_sums(total)) return false;
+        if (!parallel_for || tasks == 1) perform(0, tasks);
+        else if (parallel_for(0, tasks, 1, on_any_thread, this)) return false;
+        if (sums) deliver_sums(arrays, loops);
         return true;
     }
 
-    bool run_with_sums(int64_t total, kgen_parallel_for parallel_for) {
-        int ports = loops.ports, cells = loops.depth * (ports + 1);
-        Loops dense = loops;
-        dense.table = ON_STACK(int64_t, cells);
-        memcpy(dense.table, loops.table, cells * sizeof(int64_t));
-        int64_t* offsets = ON_STACK(int64_t, ports);
-        for (int port = 0; port < ports; port++) {
+    bool repeats_by_row(int port) const { return nest.strides(0)[port] && !nest.strides(1)[port]; }
+
+    bool join_rows(const kgen_array* arrays) {
+        int64_t row = nest.extent(0), length = row * nest.joined, bytes = 0;
+        auto copied = [&](int port) { return accesses[port] == EACH && repeats_by_row(port); };
+        for (int port = 0; port < nest.ports; port++) bytes += copied(port) * length * item_size(arrays[port].storage);
+        char* copy = row_memory.zeros(bytes);
+        if (!copy) return false;
+        for (int port = 0; port < nest.ports; port++) {
+            nest.strides(1)[port] *= nest.joined;
+            if (!copied(port)) continue;
+            int size = item_size(arrays[port].storage);
+            for (int64_t i = 0; i < row; i++) memcpy(copy + i * size, starts[port] + i * nest.strides(0)[port], size);
+            for (int64_t i = row; i < length; i *= 2) memcpy(copy + i * size, copy, clamp(i, length - i) * size);
+            starts[port] = copy;
+            nest.strides(0)[port] = size;
+            copy += length * size;
+        }
+        nest.extent(0) = length;
+        nest.extent(1) = (positions - 1) / length + 1;  // the last is cut short by `positions`
+        return true;
+    }
+
+    bool lay_out_sums(int64_t total) {
+        int64_t* offsets = ON_STACK(int64_t, nest.ports);
+        for (int port = 0; port < nest.ports; port++) {
             if (accesses[port] < SUM) continue;
             int64_t count = 1;
-            for (int loop = 0; loop < loops.depth; loop++) {
-                if (!loops.strides(loop)[port]) continue;
-                dense.strides(loop)[port] = count * sizeof(double);
-                count *= loops.extent(loop);
+            for (int loop = 0; loop < nest.depth; loop++) {
+                if (!nest.strides(loop)[port]) continue;
+                nest.strides(loop)[port] = count * sizeof(double);
+                count *= nest.extent(loop);
             }
             offsets[port] = sums_per_task;
             sums_per_task += (count + 7) & -8;  // whole cache lines
         }
+        if (!sums_per_task) return true;
         tasks = clamp(tasks, total / (32 * sums_per_task));  // so that totalling stays cheap
-        void* memory = calloc(tasks * sums_per_task + 8, sizeof(double));
-        if (!memory) return false;
-        sums = reinterpret_cast<double*>((reinterpret_cast<uintptr_t>(memory) + 63) & -64);
-        sum_offsets = offsets;
-        walked = &dense;
-        bool done = run_tasks(parallel_for);
-        for (int64_t task = 1; task < tasks; task++)
-            for (int64_t i = 0; i < sums_per_task; i++) sums[i] += sums[task * sums_per_task + i];
-        for (int port = 0; port < ports; port++)
-            if (accesses[port] >= SUM) scatter(sums + offsets[port], loops, port, arrays[port]);
-        free(memory);
-        return done;
+        sums = reinterpret_cast<double*>(sum_memory.zeros(tasks * sums_per_task * sizeof(double)));
+        for (int port = 0; sums && port < nest.ports; port++)
+            if (accesses[port] >= SUM) starts[port] = reinterpret_cast<char*>(sums + offsets[port]);
+        return sums;
+    }
+
+    static void add(double* __restrict totals, const double* __restrict terms, int64_t lines) {
+        for (int64_t line = 0; line < lines; line++)
+            for (int i = 0; i < 8; i++) totals[8 * line + i] += terms[8 * line + i];
+    }
+
+    void deliver_sums(const kgen_array* arrays, const Loops& loops) const {
+        for (int64_t task = 1; task < tasks; task++) add(sums, sums + task * sums_per_task, sums_per_task / 8);
+        for (int port = 0; port < nest.ports; port++) {
+            if (accesses[port] < SUM) continue;
+            double* totals = reinterpret_cast<double*>(starts[port]);
+            for (int64_t row = 1; row < nest.joined && accesses[port] == ACCUMULATE; row++)
+                for (int64_t i = 0; i < loops.extent(0); i++) totals[i] += totals[row * loops.extent(0) + i];
+            scatter(totals, loops, port, arrays[port]);
+        }
     }
 
     // Threads take on the caller's flush-to-zero mode, or results would depend on who ran a task.
@@ -141,17 +155,15 @@ struct Job {
     }
 
     void perform(int64_t begin, int64_t end) const {
-        if (!sums) return visit(start_of(begin), start_of(end), nullptr);
-        for (int64_t task = begin; task < end; task++)
-            visit(start_of(task), start_of(task + 1), sums + task * sums_per_task);
+        if (!sums) return visit(start_of(begin), start_of(end), 0);
+        for (int64_t task = begin; task < end; task++) visit(start_of(task), start_of(task + 1), task);
     }
 
-    void visit(int64_t position, int64_t end, double* own_sums) const {
-        const Loops& nest = *walked;
+    void visit(int64_t position, int64_t end, int64_t task) const {
         int ports = nest.ports, depth = nest.depth - nest.tiled;
         char** places = ON_STACK(char*, ports);
         for (int port = 0; port < ports; port++)
-            places[port] = accesses[port] < SUM ? arrays[port].data : (char*)(own_sums + sum_offsets[port]);
+            places[port] = starts[port] + (accesses[port] < SUM ? 0 : task * sums_per_task * sizeof(double));
         auto move = [&](int loop, int64_t steps) {
             for (int port = 0; port < ports; port++) places[port] += steps * nest.strides(loop)[port];
         };

@@ -9,7 +9,8 @@
 #define ON_STACK(type, count) static_cast<type*>(alloca(sizeof(type) * (count)))
 
 constexpr int MAX_DIMS = 64;
-constexpr int SHORT_ROW = 8;
+constexpr int SHORT_ROW = 12;    // gathering along the next axis beats a kernel call for each row
+constexpr int JOINED_ROW = 1024;  // what rows are joined to, if they are much shorter
 
 // In the order of kgen.codegen.ports.Access.
 enum Access { EACH, UNIFORM, SUM, ACCUMULATE };
@@ -50,6 +51,8 @@ struct Loops {
     int depth = 0;
     // The last loop is a short one that belongs innermost in memory. It runs around each tile of the first.
     bool tiled = false;
+    // This many rows can run as one, if operands that are the same for each row are repeated as often.
+    int64_t joined = 1;
 
     int64_t& extent(int loop) const { return table[loop * (ports + 1)]; }
     int64_t* strides(int loop) const { return &extent(loop) + 1; }
@@ -68,7 +71,8 @@ struct Loops {
         }
         if (depth == 1) return;
         merge();
-        tiled = depth > 1 && extent(0) < SHORT_ROW && extent(1) > 4 * extent(0);
+        joined = rows_to_join();
+        tiled = joined == 1 && depth > 1 && extent(0) < SHORT_ROW && extent(1) > 4 * extent(0);
         for (int loop = 1; tiled && loop < depth; loop++) swap(loop, loop - 1);
     }
 
@@ -93,13 +97,24 @@ struct Loops {
         }
     }
 
-    // Join each loop to the one inside it, if every port carries straight on.
+    bool carries_on(int inner, int outer, int port) const {
+        return strides(outer)[port] == strides(inner)[port] * extent(inner);
+    }
+
+    int64_t rows_to_join() const {
+        if (depth != 2 || extent(0) > JOINED_ROW / 8) return 1;
+        for (int port = 0; port < ports; port++)
+            if (strides(1)[port] && !carries_on(0, 1, port)) return 1;
+        int64_t rows = (JOINED_ROW / extent(0) + 15) & -16;  // whole vectors
+        return extent(1) >= 4 * rows ? rows : 1;
+    }
+
+    // Merge each loop with the one inside it, if every port carries straight on.
     void merge() {
         int last = 0;
         for (int loop = 1; loop < depth; loop++) {
             bool continues = true;
-            for (int port = 0; port < ports; port++)
-                continues &= strides(loop)[port] == strides(last)[port] * extent(last);
+            for (int port = 0; port < ports; port++) continues &= carries_on(last, loop, port);
             if (continues) extent(last) *= extent(loop);
             else swap(++last, loop);
         }

@@ -100,7 +100,7 @@ static int run(Routine* routine, const kgen_array* arrays, kgen_parallel_for par
 
     bool lengthy = total * variant->cost >= RELEASE_GIL_WORK;
     PyThreadState* thread = caller == PYTHON && lengthy ? PyEval_SaveThread() : nullptr;
-    bool done = Job{arrays, loops, accesses, variant->entry}.run(total, variant->cost, parallel_for);
+    bool done = Job::run(arrays, loops, accesses, variant->entry, total, variant->cost, parallel_for);
     if (thread) PyEval_RestoreThread(thread);
     return done ? 0 : fail(caller, PyExc_MemoryError, "kgen could not get memory or threads for a call");
 }

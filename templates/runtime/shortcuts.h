@@ -8,7 +8,7 @@ namespace shortcuts {
 
 enum Method { CALL, VALUE_AND_GRAD, VJP, METHODS };  // as in kgen.runtime.calling
 
-static PyObject *attribute, *originals[METHODS];
+static PyObject *attribute, *out_keyword, *originals[METHODS];
 
 static PyObject* attempt(Method method, PyObject* self, PyObject* key, PyObject* const* operands, PyObject* out) {
     PyObject* tables = key ? PyObject_GetAttr(self, attribute) : nullptr;
@@ -24,8 +24,7 @@ static PyObject* attempt(Method method, PyObject* self, PyObject* key, PyObject*
 static PyObject* attempt(Method method, PyObject* self, PyObject* const* values, Py_ssize_t positional,
                          PyObject* const* keywords, Py_ssize_t named) {
     PyObject* out = nullptr;
-    if (named && method != VJP && PyUnicode_CompareWithASCIIString(keywords[named - 1], "out") == 0)
-        out = values[positional + --named];
+    if (named && method != VJP && keywords[named - 1] == out_keyword) out = values[positional + --named];
     if (!named) return attempt(method, self, PyLong_FromSsize_t(positional), values, out);
     PyObject* key = PyTuple_New(1 + named);
     for (Py_ssize_t i = 0; key && i <= named; i++)
@@ -81,7 +80,7 @@ static PyObject* install(PyObject*, PyObject* args) {
     PyTypeObject* cls;
     if (!PyArg_ParseTuple(args, "O!(OOO)ss", &PyType_Type, &cls, originals, originals + 1, originals + 2,
                           &methods[0].ml_doc, &methods[1].ml_doc) ||
-        !(attribute = PyUnicode_InternFromString("_shortcuts")))
+        !(attribute = PyUnicode_InternFromString("_shortcuts")) || !(out_keyword = PyUnicode_InternFromString("out")))
         return nullptr;
     Py_INCREF(args);  // for good: it owns what was just borrowed
     for (PyMethodDef& method : methods) {

@@ -1,0 +1,201 @@
+"""Builds that meet trouble, and what makes a cached kernel stale."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen.ir.kernel import Report, Verdict
+from kgen.passes import pipeline
+from kgen.runtime import cache, compiler, library, lowering, native, target
+
+CALL = "import kgen; f = kgen.activation(lambda x: 3 * x); assert f([1.0, 2.0]).tolist() == [3, 6]"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty cache, beside an empty temporary folder."""
+    native.module()
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setenv("KGEN_CACHE_DIR", str(tmp_path / "caché partagé"))
+    return tmp_path
+
+
+def python(code):
+    return subprocess.Popen([sys.executable, "-c", code])
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def load_answer(builds):
+    def source():
+        builds.append(1)
+        return 'extern "C" int answer() { return 42; }'
+
+    library._loaded.clear()
+    return library.load(("answer",), source, "int answer();")
+
+
+@pytest.fixture
+def builds(folder, monkeypatch):
+    monkeypatch.setattr(library, "_loaded", {})
+    return []
+
+
+def test_eight_processes_fill_one_empty_cache_and_a_warm_start_is_light(folder):
+    assert [process.wait() for process in [python(CALL) for _ in range(8)]] == [0] * 8
+    assert not list((folder / "tmp").iterdir()) and not list(cache.directory().glob("*partial*"))
+    heavy = {"kgen.passes.pipeline", "jinja2", "sympy", "pycparser", "torch", "jax"}
+    assert python(f"{CALL}; import sys; assert not {heavy} & set(sys.modules)").wait() == 0
+
+
+def test_eight_threads_compile_one_formula_and_leave_the_process_as_found(folder):
+    from concurrent.futures import ThreadPoolExecutor
+
+    f, before = kgen.activation(lambda x: 5 * x + 11), (os.getcwd(), dict(os.environ))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(f, range(8))) == [5 * x + 11 for x in range(8)]
+    assert (os.getcwd(), dict(os.environ)) == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_build_that_is_stopped(folder, monkeypatch, builds, stop):
+    started, real = folder / "started", compiler.command()[0]
+    stalls = f'touch "$TMPDIR/stage.s"; sleep 60 & echo $! > {started}.new; mv {started}.new {started}; wait'
+    monkeypatch.setenv("CXX", script(folder / "cxx", f'[ -e {started} ] && exec {real} "$@"\n{stalls}'))
+    process = python(
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from kgen.runtime.library import load; load(('answer',), str, 'int answer();')"
+    )
+    while not started.exists():
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(stop)
+    assert process.wait(20) != 0
+    stage = int(started.read_text())
+    if stop == signal.SIGINT:
+        assert not list((folder / "tmp").iterdir()) and cache.usage() == (0, 0)
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(stage)], capture_output=True, text=True).stdout
+        assert state.strip()[:1] in ("", "Z")
+    else:
+        os.kill(stage, signal.SIGKILL)
+    assert load_answer(builds).answer() == 42
+
+
+def test_a_loaded_library_survives_damage_to_the_cache(builds):
+    loaded = load_answer(builds)
+    for path in cache.directory().iterdir():
+        os.truncate(path, 100)
+    assert loaded.answer() == load_answer(builds).answer() == 42 and len(builds) == 2
+
+
+def test_a_new_compiler_or_a_new_kgen_builds_again(folder, monkeypatch, builds):
+    forward = f'exec {compiler.command()[0]} "$@"'
+    monkeypatch.setenv("CXX", script(folder / "cxx", forward))
+    load_answer(builds), load_answer(builds)
+    assert len(builds) == 1
+    script(folder / "cxx", f"# version 2\n{forward}")
+    load_answer(builds)
+    assert len(builds) == 2
+    templates = shutil.copytree(cache.TEMPLATES, folder / "templates")
+    (templates / "runtime" / "driver.h").write_text("// version 2")
+    monkeypatch.setattr(cache, "TEMPLATES", templates)
+    load_answer(builds)
+    assert len(builds) == 3
+
+
+def test_a_changed_helper_or_global_is_a_new_formula():
+    results = []
+    for helper, scale in [("x + 1", 2), ("x + 2", 2), ("x + 2", 3)]:
+        module = {"kgen": kgen, "SCALE": scale}
+        exec(f"def helper(x): return {helper}\nf = kgen.activation(lambda x: SCALE * helper(x))", module)
+        results.append(module["f"](1.0))
+    assert results == [4, 6, 9]
+
+
+def test_one_cache_serves_different_cpus(monkeypatch):
+    def addresses():
+        f = kgen.activation(lambda x: 3 * x)
+        assert f(2.0) == 6
+        return f.request().target.name, f.routine(("x",)).address
+
+    monkeypatch.delenv("KGEN_TARGET", raising=False)
+    best = addresses()
+    monkeypatch.setattr(target, "__cpu_features__", {})
+    plain = addresses()
+    assert plain[0] == "portable" and (plain == best) == (best[0] == "portable")
+
+
+def test_a_target_that_is_missing_or_unknown(monkeypatch):
+    monkeypatch.setattr(target, "__cpu_features__", {})
+    for name, cause in [
+        ("avx2", "cannot run the target avx2.*portable"),
+        ("sse", "no target 'sse'.*KGEN_TARGET"),
+    ]:
+        monkeypatch.setenv("KGEN_TARGET", name)
+        with pytest.raises(kgen.KgenError, match=cause):
+            kgen.activation(lambda x: 3 * x)(1.0)
+
+
+def test_no_compiler(folder, monkeypatch):
+    f = kgen.activation(lambda x: 7 * x + 13)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    for call in (f, f.ufunc):
+        with pytest.raises(kgen.KgenError, match=r"no-such-compiler.*\[compiler\]"):
+            call(np.ones(20_000))
+    monkeypatch.delenv("CXX")
+    monkeypatch.setenv("PATH", str(folder))
+    monkeypatch.setattr(compiler, "find_spec", lambda name: None)
+    with pytest.raises(kgen.KgenError, match=r"found none.*apt install g\+\+.*\[compiler\]"):
+        f(1.0)
+
+
+def test_the_compiler_from_pip(folder, monkeypatch):
+    pytest.importorskip("ziglang", reason="the `compiler` extra is not installed")
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("PATH", str(folder))
+    assert python(CALL).wait() == 0
+
+
+def test_a_failure_shows_the_command_and_keeps_the_source(folder):
+    with pytest.raises(kgen.KgenError, match=r"(?s)-O2.*nonsense") as failure:
+        compiler.build("nonsense;")
+    assert Path(re.search(r"kept in (\S+),", str(failure.value))[1]).read_text() == "nonsense;"
+
+
+def test_fast_math_in_the_environment_does_not_flush_subnormals(monkeypatch, builds):
+    monkeypatch.setenv("CXX", f"{compiler.command()[0]} -ffast-math")
+    monkeypatch.setenv("CXXFLAGS", "-Ofast")
+    load_answer(builds)
+    assert np.float32(1e-40) * np.float32(2) > 0
+
+
+def test_a_miss_of_the_contract_warns_on_cache_hits_too(folder, monkeypatch):
+    lower, lowerings = pipeline.lower, []
+
+    def failing(request):
+        lowerings.append(request)
+        return lower(request)[0], Report((), (Verdict("value", 99.0, 4.0, (1.25,), 10),))
+
+    monkeypatch.setattr(pipeline, "lower", failing)
+    f = kgen.activation(lambda x: 17 * x + 19, name="rough")
+    for use in (f.source, lambda: f(np.float32(1))):
+        lowering._lowered.cache_clear()
+        with pytest.warns(kgen.AccuracyWarning, match=r"rough\(x\).*99 units at \(1.25\)") as caught:
+            use()
+        assert caught[0].filename == __file__
+    assert len(lowerings) == 1
