@@ -55,16 +55,16 @@ class Block:
                 continue
             value = self._expression(step)
             if uses[step] > 1 or len(value.text) > _NESTED_LENGTH or step in self.kernel.labels:
-                value = self._declare(step, value.text, "const ")
+                value = self._declare(step, value.text)
             self.values[step] = value
         return [self._vector(root) for root in roots]
 
-    def _declare(self, node: Node, text: str, qualifier: str = "") -> Value:
+    def _declare(self, node: Node, text: str) -> Value:
         kind, name = ("auto", "m") if node.is_condition else (self._type(node), "v")
         name += str(next(self.numbers))
         label = " ".join(self.kernel.labels.get(node, "").split())
         remark = f"  {comment(label).splitlines()[0]}" if label else ""
-        self.lines.append(f"{qualifier}{kind} {name} = {text};{remark}")
+        self.lines.append(f"{kind} {name} = {text};{remark}")
         return Value(name)
 
     def _branch(self, branch: Branch) -> None:
