@@ -32,7 +32,7 @@ def _public(name: str, operation: Operation, declared: Signature, doc: str | Non
         # A Python number stays one, so that it does not widen the float32 arrays that it meets.
         if all(type(arg) in (bool, int, float) for arg in given.values()):
             result = float(result)
-        return result != 0 if name in _PREDICATES else result
+        return result == 1 if name in _PREDICATES else result
 
     @cache
     def compiled(operands: tuple[str, ...]) -> Activation:

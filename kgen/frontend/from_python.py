@@ -1,5 +1,6 @@
 """A Python function, traced into a definition."""
 
+import dis
 import inspect
 import numbers
 import os
@@ -130,14 +131,25 @@ def _users_line(error: Exception) -> str | None:
 
 
 def complaint(error: Exception) -> str:
+    """The rest of a sentence that begins with the formula's name."""
+    if isinstance(error.__cause__, KgenError) and not isinstance(error, KgenError):
+        error = error.__cause__  # NumPy hides what a conversion raised
     text = str(error).rstrip(".")
-    if isinstance(error, KgenError) or text.startswith("calls "):
-        joined = text.startswith(("calls ", "returns ", "has ", "is "))
-        return f"{text}." if joined else f"cannot be compiled: {text}."
-    advice = {
-        NameError: " Make it an argument, or define it before the formula.",
-        RecursionError: " Recursion whose end depends on an argument cannot be compiled.",
-        AssertionError: " Every branch is run. Return math.nan for inputs outside the domain.",
-        ValueError: " Every branch is run. Return math.nan for inputs outside the domain.",
-    }
-    return f"raised {type(error).__name__}{': ' if text else ''}{text}.{advice.get(type(error), '')}"
+    if text.startswith(("calls ", "returns ", "has ", "is ")) and isinstance(
+        error, KgenError | AttributeError
+    ):
+        return f"{text}."
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame.f_globals.get("__package__") == __package__ and isinstance(error, KgenError | TypeError):
+        return f"cannot be compiled: {text}."
+    advice = ""
+    if isinstance(error, NameError):
+        advice = " Make it an argument, or define it before the formula."
+    elif isinstance(error, RecursionError):
+        advice = " Recursion whose end depends on an argument cannot be compiled."
+    elif (
+        not is_library_code(frame.f_globals)
+        and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
+    ):
+        advice = " Every branch is run. Return math.nan for inputs outside the domain."
+    return f"raised {type(error).__name__}{': ' if text else ''}{text}.{advice}"

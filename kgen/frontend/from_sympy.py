@@ -137,18 +137,17 @@ def _refuse_variable(variable: Any) -> Node:
 
 
 def _symbols(expressions: list[Any], args: Any) -> list[Any]:
-    free = {str(part): part for part in _walk(expressions) if isinstance(part, _VARIABLES)}
+    free = {part: str(part) for part in _walk(expressions) if isinstance(part, _VARIABLES)}
     if args is None:
         if len(free) != 1:
-            found = f"the symbols {', '.join(sorted(free))}" if free else "no symbol"
+            found = f"the symbols {', '.join(sorted(free.values()))}" if free else "no symbol"
             raise KgenError(f"has {found}. Give the arguments in order, as in args=[x, b]")
-        return [
-            part for part in free.values() if not isinstance(part, sympy.Derivative) or _refuse_variable(part)
-        ]
+        return [part for part in free if not isinstance(part, sympy.Derivative) or _refuse_variable(part)]
     listed = [args] if isinstance(args, (str, *_VARIABLES)) else args
     if isinstance(listed, set | frozenset) and len(listed) > 1:
         raise KgenError("has a set for args, and a set has no order. Give a list")
-    symbols = [free.get(arg, sympy.Symbol(arg)) if isinstance(arg, str) else arg for arg in listed]
+    by_name = {text: part for part, text in free.items()}
+    symbols = [by_name.get(arg, sympy.Symbol(arg)) if isinstance(arg, str) else arg for arg in listed]
     if not symbols or not all(isinstance(s, _VARIABLES) for s in symbols) or len(set(symbols)) < len(symbols):
         raise KgenError(f"has args={args}. Give one flat list of distinct symbols")
     return symbols
@@ -179,6 +178,12 @@ def _convert(expression: Any, node: Callable[[Any], Node]) -> Node:
     if expression.is_Piecewise:
         arms, conditions = zip(*(map(node, pair.args) for pair in expression.args), strict=True)
         return v.first_match(conditions, arms, const(math.nan))
+    if (
+        isinstance(expression, sympy.Eq)
+        and isinstance(expression.lhs, sympy_functions.isnan)
+        and expression.rhs == 1
+    ):
+        return node(expression.lhs)
     operation = _OWN.get(type(expression)) or operation_of(type(expression))
     assert operation
     result: Node = operation(*map(node, expression.args))

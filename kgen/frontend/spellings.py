@@ -32,6 +32,12 @@ def spelled(*dotted_names: str) -> Callable[[T], T]:
     return register
 
 
+def on_sequences(operation: T) -> T:
+    """Mark an operation that takes tuples of formulas too."""
+    vars(operation)["takes_sequences"] = True
+    return operation
+
+
 def operation_of(function: Any) -> Operation | None:
     """What a library's function does to formulas."""
     for module, operations in _operations.items():

@@ -15,14 +15,18 @@ from enum import Enum
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from kgen.errors import KgenError
-from kgen.frontend.spellings import operation_of
+from kgen.frontend.spellings import on_sequences, operation_of
 from kgen.frontend.tracer import Tracer, call
 from kgen.frontend.vocabulary import unsupported
 
 _LIBRARIES = sys.stdlib_module_names | {"kgen", "numpy", "scipy", "sympy", "mpmath", "torch", "jax", "jaxlib"}
 # Decorators that change how a function is run, and not what it computes.
 _TRANSPARENT = {"_lru_cache_wrapper", "PjitFunction", "CPUDispatcher", "DUFunc"}
+_STANDARD = functools.__file__.removesuffix("functools.py")
+_CASTS = (float, int, np.float32, np.float64)
 # An object with one of these is a value in its own right, and a stand-in would change its behaviour.
 _VALUE_METHODS = (
     "__add__",
@@ -37,7 +41,7 @@ _VALUE_METHODS = (
 
 
 def is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES and module != "kgen.activations"
+    return (module or "").partition(".")[0] in _LIBRARIES
 
 
 def is_library_code(namespace: dict[str, Any]) -> bool:
@@ -46,9 +50,6 @@ def is_library_code(namespace: dict[str, Any]) -> bool:
     if module.partition(".")[0] in sys.stdlib_module_names:
         return str(namespace.get("__file__") or _STANDARD).startswith(_STANDARD)
     return is_library(module)
-
-
-_STANDARD = functools.__file__.removesuffix("functools.py")
 
 
 class Translator:
@@ -79,12 +80,21 @@ class Translator:
         if kind is functools.partial:
             return functools.partial(self(value.func), *self(value.args), **self(value.keywords))
         if kind.__name__ in _TRANSPARENT and hasattr(value, "__wrapped__"):
-            return self(value.__wrapped__)
+            inner = inspect.unwrap(value)
+            if inspect.isfunction(inner) and not is_library_code(inner.__globals__):
+                return self(inner)
         if kind in (list, tuple, dict):
             return self._container(value)
+        if value is super:
+            return self._super
         if value is builtins.__import__:
             return lambda *args, **options: self(value(*args, **options))
         return StandIn(value, self) if _needs_stand_in(value) else value
+
+    def _super(self, *args: Any) -> StandIn:
+        caller = sys._getframe(1)
+        args = args or (caller.f_locals["__class__"], caller.f_locals[caller.f_code.co_varnames[0]])
+        return StandIn(super(*map(_original, args)), self)
 
     def _container(self, container: Any) -> Any:
         is_dict = isinstance(container, dict)
@@ -102,10 +112,9 @@ class Translator:
         closure = tuple(self._done[id(cell)][1] for cell in cells)
         copy = FunctionType(function.__code__, self._namespace(function), function.__name__, None, closure)
         self._remember(function, copy)
-        for name, cell, new in zip(function.__code__.co_freevars, cells, closure, strict=True):
+        for cell, new in zip(cells, closure, strict=True):
             if any(cell is other for other in fresh) and cell != CellType():
-                # `super()` insists on the real class.
-                new.cell_contents = cell.cell_contents if name == "__class__" else self(cell.cell_contents)
+                new.cell_contents = self(cell.cell_contents)
         copy.__defaults__ = self(function.__defaults__)
         copy.__kwdefaults__ = self(function.__kwdefaults__)
         vars(copy).update(vars(function))
@@ -141,7 +150,8 @@ def _needs_stand_in(value: Any) -> bool:
         return True
     if not is_library(kind.__module__):
         return not (
-            issubclass(kind, Enum | tuple | list | dict) or any(hasattr(kind, m) for m in _VALUE_METHODS)
+            issubclass(kind, Enum | tuple | list | dict)
+            or any(getattr(kind, name, None) is not getattr(object, name, None) for name in _VALUE_METHODS)
         )
     home = getattr(value, "__module__", None) or kind.__module__
     if not callable(value) or home.startswith("kgen") or home == "builtins" or isinstance(value, type):
@@ -171,8 +181,8 @@ class StandIn:
 
     def __getattribute__(self, name: str) -> Any:
         original, translate = object.__getattribute__(self, "_of")
-        if name == "dtype" and original in (float, int):  # how NumPy reads a type that it does not know
-            return sys.modules["numpy"].dtype(original)
+        if name in ("dtype", "__numpy_dtype__") and any(original is cast for cast in _CASTS):
+            return np.dtype(original)  # so that NumPy still takes it for the type
         value = getattr(original, name)
         return value if name == "__class__" else translate(value)
 
@@ -226,12 +236,14 @@ def _call_library(function: Any, args: tuple[Any, ...], options: dict[str, Any])
     name = f"{home.partition('._')[0]}.{getattr(function, '__name__', type(function).__name__)}".lstrip(".")
     if home == "torch.autograd.function":
         raise KgenError("calls an autograd.Function, whose backward would be lost. Write it with kgen.detach")
+    if operation and home == "torch.nn.functional" and inspect.isfunction(function):
+        return function(*args, **options)  # it sorts out its arguments, and hands them to the tracer
     if operation and "key" not in options:
         return call(operation, name, args, {key: _original(value) for key, value in options.items()})
     if home.startswith("sympy"):
         from kgen.frontend.from_sympy import call_sympy
 
-        return call(functools.partial(call_sympy, function), name, args, options)
+        return call(on_sequences(functools.partial(call_sympy, function)), name, args, options)
     try:
         return function(*args, **options)
     except Exception as error:

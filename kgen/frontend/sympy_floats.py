@@ -23,7 +23,7 @@ def float_constant(number: Any) -> Node:
     """A SymPy Float of any precision and size, by value."""
     negative, mantissa, exponent, _ = number._mpf_
     if abs(exponent) > MAX_BITS:
-        raise KgenError(f"the constant {number} is far beyond the range of floats")
+        raise KgenError("a constant is far beyond the range of floats")
     exact = (-1) ** negative * int(mantissa) * Fraction(2) ** exponent
     meant = constant(float(number))
     is_near = isinstance(meant.number, Fraction) and abs(meant.number - exact) * 2**number._prec <= abs(exact)

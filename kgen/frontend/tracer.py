@@ -116,7 +116,7 @@ class Tracer:
             "formulas are elementwise, with no indexing or look-up. Choose with kgen.where or `if`"
         )
 
-    __index__ = __hash__ = __setitem__ = _not_a_key
+    __index__ = __hash__ = __getitem__ = __setitem__ = _not_a_key
 
     def __getattr__(self, name: str) -> Any:
         operation = method_named(name.removesuffix("_"))
@@ -164,8 +164,9 @@ def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[
     trace = current.get()
     if trace is None:
         raise KgenError("a traced value is used after its function has returned")
-    operands = [_operand(value) for value in args]
-    keywords = {key: _operand(value) for key, value in options.items() if key != "inplace"}
+    read = _nested_operand if hasattr(operation, "takes_sequences") else _operand
+    operands = [read(value) for value in args]
+    keywords = {key: read(value) for key, value in options.items() if key != "inplace"}
     try:
         result = operation(*operands, **keywords) if keywords else trace.step(operation, *operands)
     except (TypeError, AttributeError) as error:
@@ -175,11 +176,15 @@ def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[
         return np.array([Tracer(node, trace) for node in result], dtype=object)
     if options.get("inplace"):
         args[0].node = result
+        return args[0]
     return Tracer(result, trace)
 
 
+def _nested_operand(value: Any) -> Any:
+    is_sequence = isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim)
+    return tuple(map(_nested_operand, value)) if is_sequence else _operand(value)
+
+
 def _operand(value: Any) -> Any:
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
-        return tuple(map(_operand, value))
     is_option = value is None or isinstance(value, str | type | np.dtype) or type(value).__name__ == "dtype"
     return value if is_option else node_of(value)

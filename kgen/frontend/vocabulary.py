@@ -11,7 +11,7 @@ from typing import Any
 
 from kgen.approx import functions as fn
 from kgen.errors import KgenError
-from kgen.frontend.spellings import Operation, spelled
+from kgen.frontend.spellings import Operation, on_sequences, spelled
 from kgen.ir import node as ir
 from kgen.ir.function import Function
 from kgen.ir.node import Node, apply, const, select
@@ -53,8 +53,8 @@ spelled(*_arrays("rad2deg"), "numpy.degrees", "math.degrees")(lambda x: x * 180 
 spelled(*_arrays("zeros_like"))(lambda x, dtype=None, device=None: ZERO)
 spelled(*_arrays("ones_like"))(lambda x, dtype=None, device=None: ONE)
 spelled(*_arrays("full_like"))(lambda x, fill_value, dtype=None, device=None: fill_value)
-spelled("math.fsum")(lambda terms: sum(terms, ZERO))
-spelled("numpy.polyval")(lambda p, x: reduce(lambda total, coefficient: total * x + coefficient, p))
+spelled("math.fsum")(on_sequences(lambda terms: sum(terms, ZERO)))
+spelled("numpy.polyval")(on_sequences(lambda p, x: reduce(lambda total, term: total * x + term, p)))
 spelled("math.fma", "sympy.codegen.cfunctions.fma")(lambda a, b, c: a * b + c)
 spelled("torch.lerp")(lambda start, end, weight: start + weight * (end - start))
 
@@ -71,7 +71,7 @@ def _remainder_toward_zero(a: Node, b: Node) -> Node:
 
 
 @spelled(*_arrays("positive real"), "numpy.conjugate", "builtins.float", "sympy.re", "sympy.conjugate")
-@spelled("sympy.UnevaluatedExpr", "torch.clone", "numpy.copy")
+@spelled("sympy.UnevaluatedExpr", "torch.clone", "numpy.copy", "numpy.float32", "numpy.float64")
 @spelled(*(f"torch.Tensor.{name}" for name in ("float", "double", "half", "bfloat16", "contiguous", "copy")))
 def same(x: Node) -> Node:
     return x
@@ -79,6 +79,7 @@ def same(x: Node) -> Node:
 
 @spelled("numpy.asarray", "numpy.array", "torch.as_tensor", "torch.Tensor.to", "torch.Tensor.astype")
 @spelled("torch.Tensor.type", "torch.Tensor.type_as")
+@on_sequences
 def _converted(x: Any, dtype: Any = None, device: Any = None) -> Any:
     if not (dtype is None or isinstance(dtype, Node) or "float" in str(dtype).lower()):
         raise KgenError(f"a formula cannot convert to {dtype}. To drop the fraction, use kgen.trunc")
@@ -174,6 +175,7 @@ spelled("torch.masked_fill")(lambda x, mask, value: where(mask, value, x))
 
 
 @spelled("numpy.select")
+@on_sequences
 def first_match(condlist: tuple[Node, ...], choicelist: tuple[Node, ...], default: Node = ZERO) -> Node:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = where(condition, choice, default)
@@ -196,6 +198,7 @@ def _extreme(pick: Operation, name: str) -> None:
     def of_tensors(a: Node, other: Node) -> Any:
         return pick(a, other)
 
+    @on_sequences
     def of_any_number(*numbers: Any) -> Any:
         return reduce(pick, numbers[0] if len(numbers) == 1 else numbers)
 

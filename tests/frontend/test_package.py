@@ -1,0 +1,41 @@
+import inspect
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kgen
+
+CATALOG = """relu relu3 relu6 leaky_relu elu selu celu gelu gelu_tanh silu mish lisht tanh sigmoid logsigmoid
+softplus softsign squareplus hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink snake swiglu geglu"""
+
+
+def test_import_and_tracing_load_no_heavy_library():
+    script = (
+        "import sys, math, kgen; kgen.activation(lambda x: max(math.erf(x), 0) if x > 1 else kgen.activations.mish(x));"
+        "print(*{'sympy', 'jinja2', 'torch', 'jax', 'scipy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_public_names():
+    assert all(hasattr(kgen, name) for name in [*kgen.__all__, "round", "stream"])
+    assert inspect.isfunction(kgen.export)
+    assert not hasattr(kgen, "gamma")
+
+
+@pytest.mark.parametrize("name", CATALOG.split())
+def test_the_catalog_is_named_and_documented(name):
+    f = getattr(kgen.activations, name)
+    assert isinstance(f, kgen.Activation) and f.name == name and f.__doc__
+
+
+def test_dsl_functions_compute_outside_a_formula():
+    x = np.array([-2, 0.5, np.nan], np.float32)
+    root = kgen.sqrt(2)
+    assert type(root) is float and root == 2**0.5
+    np.testing.assert_array_equal(kgen.clip(x, max=0), np.minimum(x, 0), strict=True)
+    np.testing.assert_array_equal(kgen.where(x > 0, x, 7), np.where(x > 0, x, 7), strict=True)
+    np.testing.assert_array_equal(kgen.equal(x, 0.5), x == 0.5, strict=True)
+    np.testing.assert_array_equal(kgen.isnan(x), np.isnan(x), strict=True)
