@@ -1,36 +1,49 @@
-"""Operands that are not NumPy's go to an adapter, which is chosen by their type and imported on first need.
-
-An adapter is a function `apply(f, names, operands)` that gives what `f` gives on those operands.
-"""
+"""Operands that are not NumPy's go to an adapter, which is chosen by their type and imported on first need."""
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from kgen.frontend import inline, is_symbolic
+from kgen.frontend import inline
+from kgen.frontend.tracer import Tracer
 
-Adapter = Callable[[Any, tuple[str, ...], tuple[Any, ...]], Any]
+T = TypeVar("T")
 
-# From the package that defines an array type, or one of its bases, to the module that has its `apply`.
+
+class Adapter(NamedTuple):
+    """An Activation's methods as functions of (f, names, operands). Those left out are built from `apply`."""
+
+    rank: int  # the lowest wins: a formula may hold a constant tensor, and a framework may read a container
+    apply: Callable[..., Any]
+    value_and_grad: Callable[..., Any] | None = None
+    vjp: Callable[..., Any] | None = None  # of (f, names, upstream, operands)
+
+
+# From the package that defines an array type, or one of its bases, to the module that has its functions.
 _FRAMEWORKS = {"torch": "kgen.torch", "jax": "kgen.jax", "jaxlib": "kgen.jax"}
 _CONTAINERS = "kgen.containers"
-# With the lowest rank first: a formula may hold a constant tensor, and a framework may read a container.
-_known: dict[type, tuple[int, Adapter | None]] = {}
-_NUMPY = (3, None)
+_known: dict[type, Adapter | None] = {}
+
+
+def untraced(function: T) -> T:
+    """Have torch.compile call the function once, in place of tracing it.
+
+    This is the mark of `torch.compiler.assume_constant_result`, made without importing PyTorch.
+    """
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 def adapter_for(operands: tuple[Any, ...]) -> Adapter | None:
     """None if NumPy's own route serves."""
-    best: tuple[int, Adapter | None] = _NUMPY
+    best = None
     for operand in operands:
-        found = _known.get(type(operand))
-        if found is None:
-            found = _known[type(operand)] = _ranked_adapter(operand)
-        if found[0] < best[0]:
+        found = _adapter_of(type(operand))
+        if found is not None and (best is None or found.rank < best.rank):
             best = found
-    return best[1]
+    return best
 
 
 def summed_to(gradient: Any, operand: Any) -> Any:
@@ -46,19 +59,27 @@ def summed_to(gradient: Any, operand: Any) -> Any:
     return gradient.sum(tuple(axis for axis, extent in enumerate(extents) if extent == 1)).reshape(shape)
 
 
-def overrides_ufuncs(operand: Any) -> bool:
-    return getattr(type(operand), "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__)
+def overrides_ufuncs(kind: type) -> bool:
+    return getattr(kind, "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__)
 
 
-def _ranked_adapter(operand: Any) -> tuple[int, Adapter | None]:
-    if is_symbolic(operand):
-        return 0, _inline
-    for base in type(operand).__mro__:
-        if module := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
-            return 1, import_module(module).apply
-    if overrides_ufuncs(operand) or (isinstance(operand, np.ndarray) and hasattr(operand, "mask")):
-        return 2, import_module(_CONTAINERS).apply
-    return _NUMPY
+@untraced
+def _adapter_of(kind: type) -> Adapter | None:
+    if kind not in _known:
+        _known[kind] = _find_adapter(kind)
+    return _known[kind]
+
+
+def _find_adapter(kind: type) -> Adapter | None:
+    for base in kind.__mro__:
+        if base is Tracer or base.__module__ == "sympy.core.basic":
+            return Adapter(0, _inline)
+        if name := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
+            module = import_module(name)
+            return Adapter(1, module.apply, module.value_and_grad, module.vjp)
+    if overrides_ufuncs(kind) or (issubclass(kind, np.ndarray) and hasattr(kind, "mask")):
+        return Adapter(2, import_module(_CONTAINERS).apply)
+    return None
 
 
 def _inline(f: Any, names: tuple[str, ...], operands: tuple[Any, ...]) -> Any:

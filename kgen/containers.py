@@ -43,7 +43,7 @@ def apply(f: Activation, names: tuple[str, ...], operands: tuple[Any, ...]) -> A
 
 
 def _dispatch(function: Elementwise, operands: tuple[Any, ...]) -> Any:
-    containers = [operand for operand in operands if overrides_ufuncs(operand)]
+    containers = [operand for operand in operands if overrides_ufuncs(type(operand))]
     if not containers:
         return _on_masked(function, operands)
     for container in containers:

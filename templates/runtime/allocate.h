@@ -4,7 +4,7 @@
 
 namespace aligned {
 
-constexpr size_t LEAST_BYTES = 32 << 10;  // switching allocators costs more than it saves on less
+constexpr size_t LEAST_BYTES = 512 << 10;  // on less, the 0.2 us that it takes to switch allocators shows
 constexpr size_t LINE = 64, HUGE_PAGE = 2 << 20;
 constexpr size_t MAPPED_BYTES = 32 << 20;  // blocks this large come straight from the system, page by page
 

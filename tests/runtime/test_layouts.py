@@ -118,12 +118,12 @@ def test_half_precision_is_computed_in_float32_and_rounded_once(name):
 
 
 def test_results_keep_the_order_in_memory_and_start_on_a_cache_line():
-    x = np.ones((300, 200), np.float32)
+    x = np.ones((1000, 200), np.float32)
     assert double(x.T).flags.f_contiguous and double(np.broadcast_to(x[0], x.shape)).flags.c_contiguous
     result = double(x)
     assert result.flags.owndata and result.ctypes.data % 64 == 0
-    result.resize(100_000, refcheck=False)
-    assert result[:60_000].min() == 2 and result[60_000:].max() == 0
+    result.resize(300_000, refcheck=False)
+    assert result[:200_000].min() == 2 and result[200_000:].max() == 0
 
 
 @pytest.mark.parametrize("call", [double, double.ufunc], ids=["activation", "ufunc"])
