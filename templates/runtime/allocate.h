@@ -1,12 +1,15 @@
-// Fresh outputs that start on a cache line, so that no vector store straddles two.
+// The allocator of large outputs. They start on a cache line, so that no vector store straddles two, and freed
+// ones are reused: malloc gives several blocks back to the system at once, and the page faults of getting them
+// again cost more than most kernels. NumPy holds the GIL around every call of these functions.
 #pragma once
 #include <numpy/arrayobject.h>
 
-namespace aligned {
+namespace outputs {
 
-constexpr size_t LEAST_BYTES = 512 << 10;  // on less, the 0.2 us that it takes to switch allocators shows
 constexpr size_t LINE = 64, HUGE_PAGE = 2 << 20;
-constexpr size_t MAPPED_BYTES = 32 << 20;  // blocks this large come straight from the system, page by page
+constexpr size_t MAPPED_BYTES = 32 << 20;  // blocks this large come straight from the system
+constexpr size_t MOST_SPARE_BYTES = 32 << 20;
+constexpr int MOST_SPARES = 64;
 
 struct Header {
     void* block;
@@ -15,10 +18,22 @@ struct Header {
 
 static PyDataMemAllocator* numpy;  // NumPy's own allocator, which asks for huge pages
 static PyObject* capsule;
+static void* spares[MOST_SPARES];  // the oldest first
+static int spare_count;
+static size_t spare_bytes;
 
 static Header& header_of(void* data) { return static_cast<Header*>(data)[-1]; }
 
+static void* take_spare(int index) {
+    void* data = spares[index];
+    memmove(spares + index, spares + index + 1, (--spare_count - index) * sizeof(void*));
+    spare_bytes -= header_of(data).block_size;
+    return data;
+}
+
 static void* allocate(void*, size_t size) {
+    for (int index = spare_count - 1; index >= 0; index--)
+        if (header_of(spares[index]).size == size) return take_spare(index);
     size_t alignment = size >= MAPPED_BYTES ? HUGE_PAGE : LINE;
     size_t block_size = sizeof(Header) + size + 2 * alignment;
     char* block = static_cast<char*>(numpy->malloc(numpy->ctx, block_size));
@@ -28,8 +43,15 @@ static void* allocate(void*, size_t size) {
     return data;
 }
 
+static void discard(void* data) { numpy->free(numpy->ctx, header_of(data).block, header_of(data).block_size); }
+
 static void release(void*, void* data, size_t) {
-    if (data) numpy->free(numpy->ctx, header_of(data).block, header_of(data).block_size);
+    if (!data) return;
+    size_t bytes = header_of(data).block_size;
+    if (bytes > MOST_SPARE_BYTES) return discard(data);
+    while (spare_count == MOST_SPARES || spare_bytes + bytes > MOST_SPARE_BYTES) discard(take_spare(0));
+    spares[spare_count++] = data;
+    spare_bytes += bytes;
 }
 
 static void* allocate_zeros(void*, size_t count, size_t size) {
@@ -41,27 +63,30 @@ static void* resize(void*, void* data, size_t size) {
     void* moved = allocate(nullptr, size);
     if (!moved || !data) return moved;
     memcpy(moved, data, size < header_of(data).size ? size : header_of(data).size);
-    release(nullptr, data, 0);
+    discard(data);
     return moved;
 }
 
 static bool initialize() {
-    static PyDataMem_Handler handler = {"kgen_aligned", 1, {nullptr, allocate, allocate_zeros, resize, release}};
-    numpy = &static_cast<PyDataMem_Handler*>(PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler"))->allocator;
+    static PyDataMem_Handler handler = {"kgen", 1, {nullptr, allocate, allocate_zeros, resize, release}};
+    void* standard = PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler");
+    numpy = &static_cast<PyDataMem_Handler*>(standard)->allocator;
     capsule = PyCapsule_New(&handler, "mem_handler", nullptr);
     return capsule;
 }
 
-// What `make` gives, with this allocator in force if the array is large enough.
+// What `make` gives, with this allocator in force if that is worth the 0.2 us that switching takes.
 template <typename Make>
-PyObject* array(size_t bytes, Make make) {
-    if (bytes < LEAST_BYTES) return make();
-    PyObject* previous = PyDataMem_SetHandler(capsule);
-    if (!previous) return nullptr;
-    PyObject* result = make();
+bool allocating(int count, double bytes_each, Make make) {
+    if (count * bytes_each < (count > 1 ? 128 << 10 : 512 << 10)) return make();
+    PyObject *previous = PyDataMem_SetHandler(capsule), *type, *value, *traceback;
+    if (!previous) return false;
+    bool made = make();
+    PyErr_Fetch(&type, &value, &traceback);
     Py_XDECREF(PyDataMem_SetHandler(previous));
+    PyErr_Restore(type, value, traceback);
     Py_DECREF(previous);
-    return result;
+    return made;
 }
 
-}  // namespace aligned
+}  // namespace outputs

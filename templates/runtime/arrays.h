@@ -88,7 +88,7 @@ struct Call {
     PyObject* const* operands;
     kgen_array* ports;
     int storage = NOT_FLOAT;
-    PyArray_Descr* type = nullptr;  // borrowed; null for the type number below
+    PyArray_Descr* half_type = nullptr;  // borrowed from an operand, because bfloat16 has no fixed number
     int ndim = 0;
     int64_t shape[MAX_DIMS];
 
@@ -126,13 +126,13 @@ struct Call {
         PyArrayObject* like = nullptr;  // an input whose order of axes in memory is worth keeping
         for (int i = first; dims > 1 && !like && i < routine->inputs; i++)
             if (has_shape(ports[i], dims, extents) && !repeats(ports[i])) like = as_array(operands[i]);
-        PyObject* array = aligned::array(count_of(dims, extents) * item_size(storage), [&] {
-            PyArray_Descr* owned = type ? (Py_INCREF(type), type)
-                                        : PyArray_DescrFromType(storage == KGEN_FLOAT32 ? NPY_FLOAT : NPY_DOUBLE);
-            if (like && !PyArray_IS_C_CONTIGUOUS(like)) return PyArray_NewLikeArray(like, NPY_KEEPORDER, owned, 0);
-            return PyArray_NewFromDescr(&PyArray_Type, owned, dims, reinterpret_cast<const npy_intp*>(extents),
-                                        nullptr, nullptr, 0, nullptr);
-        });
+        PyArray_Descr* owned =
+            half_type ? half_type : PyArray_DescrFromType(storage == KGEN_FLOAT32 ? NPY_FLOAT : NPY_DOUBLE);
+        Py_XINCREF(half_type);
+        PyObject* array = like && !PyArray_IS_C_CONTIGUOUS(like)
+                              ? PyArray_NewLikeArray(like, NPY_KEEPORDER, owned, 0)
+                              : PyArray_NewFromDescr(&PyArray_Type, owned, dims, (const npy_intp*)extents,
+                                                     nullptr, nullptr, 0, nullptr);
         if (array) describe(array, ports + routine->inputs + output);
         return array;
     }
@@ -142,7 +142,7 @@ struct Call {
         if (own + storage == KGEN_FLOAT16 + KGEN_BFLOAT16 && storage != NOT_FLOAT) own = KGEN_FLOAT32;  // one of each
         if (own <= storage) return;
         storage = own;
-        type = own < KGEN_FLOAT32 ? PyArray_DESCR(as_array(operand)) : nullptr;
+        half_type = own < KGEN_FLOAT32 ? PyArray_DESCR(as_array(operand)) : nullptr;
     }
 };
 
@@ -160,16 +160,20 @@ static PyObject* call(Routine* routine, PyObject* const* operands, PyObject* out
         return run(routine, call.ports, pool::parallel_for, PYTHON) ? nullptr : Py_NewRef(out);
     }
 
-    PyObject *result = nullptr, **outputs = &result;
+    PyObject *result = nullptr, **arrays = &result;
     if (routine->several) {
         if (!(result = PyTuple_New(routine->outputs))) return nullptr;
-        outputs = &PyTuple_GET_ITEM(result, 0);
+        arrays = &PyTuple_GET_ITEM(result, 0);
     }
-    bool good = true;
-    for (int i = 0; good && i < routine->outputs; i++) good = (outputs[i] = call.new_output(i));
+    double bytes = double(count_of(call.ndim, call.shape)) * item_size(call.storage);
+    bool good = outputs::allocating(routine->outputs, bytes, [&] {
+        for (int i = 0; i < routine->outputs; i++)
+            if (!(arrays[i] = call.new_output(i))) return false;
+        return true;
+    });
     good = good && run(routine, call.ports, pool::parallel_for, PYTHON) == 0;
     for (int i = 0; good && i < routine->outputs; i++)
-        if (PyArray_NDIM(as_array(outputs[i])) == 0) good = (outputs[i] = PyArray_Return(as_array(outputs[i])));
+        if (PyArray_NDIM(as_array(arrays[i])) == 0) good = (arrays[i] = PyArray_Return(as_array(arrays[i])));
     if (!good) Py_CLEAR(result);
     return result;
 }

@@ -8,8 +8,8 @@ static_assert(sizeof(ptrdiff_t) == sizeof(int64_t), "kgen needs a 64-bit platfor
 
 constexpr int64_t TILE = 1024;
 constexpr int64_t LONGEST_SUM = 1 << 14;  // short runs keep the rounding error of a sum small
-constexpr int64_t TASK_WORK = 1 << 17;    // in vector operations, like a kernel's cost
-constexpr int64_t THREAD_WORK = 1 << 20;  // below this, waking a thread costs more than it saves
+constexpr int64_t TASK_WORK = 1 << 16;    // in vector operations, like a kernel's cost: about 4 us
+constexpr int64_t THREAD_WORK = 1 << 18;  // less is not worth sharing, even with threads that are awake
 constexpr int64_t MAX_TASKS = 1024;
 
 struct Memory {

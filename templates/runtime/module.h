@@ -62,7 +62,7 @@ static int kgen_initialize(void* module_address, const int* thread_count) {
     PyObject* module = static_cast<PyObject*>(module_address);
     pool::initialize(thread_count);
     PyGILState_STATE gil = PyGILState_Ensure();  // cffi releases it
-    bool good = _import_array() == 0 && _import_umath() == 0 && aligned::initialize() &&
+    bool good = _import_array() == 0 && _import_umath() == 0 && outputs::initialize() &&
                 PyModule_AddFunctions(module, functions) == 0 &&
                 PyModule_AddObject(module, "Routine", routine_type()) == 0;
     if (!good) PyErr_WriteUnraisable(nullptr);

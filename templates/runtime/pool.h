@@ -10,6 +10,7 @@
 namespace pool {
 
 constexpr int64_t SPIN_NANOSECONDS = 50000;
+constexpr int64_t WAKING_TASKS = 32;  // work that repays waking a thread, in one call or in calls back to back
 
 template <typename T>
 struct alignas(64) Atomic {
@@ -29,6 +30,7 @@ struct State {
     Atomic<uint64_t> generation;
     Atomic<uint64_t> unclaimed;  // the first task in the low half, and the end in the high half
     int workers = 0;
+    int64_t recent_tasks = 0, last_finish = 0;
     // The job, which is valid while `open` is set or a worker that saw it set is inside.
     int threads = 0;
     kgen_body body = nullptr;
@@ -38,28 +40,29 @@ struct State {
 static State state;
 static const volatile int* thread_count;  // kgen.runtime.threads owns it
 
+static int64_t now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * int64_t(1000000000) + time.tv_nsec;
+}
+
 template <typename Condition>
 bool spin_until(Condition holds) {
-    auto now = [] {
-        timespec time;
-        clock_gettime(CLOCK_MONOTONIC, &time);
-        return time.tv_sec * int64_t(1000000000) + time.tv_nsec;
-    };
     for (int64_t start = now(); !holds();)
         if (now() - start > SPIN_NANOSECONDS) return false;
     return true;
 }
 
 // The caller takes tasks from the front and workers from the back, so that data tends to stay in one core's
-// cache from call to call. Shares shrink as the work runs out.
+// cache from call to call. Claims shrink as the work runs out.
 static void claim(bool from_front) {
     for (;;) {
         uint64_t range = state.unclaimed.get(), begin = uint32_t(range), end = range >> 32;
         if (begin == end) return;
-        uint64_t share = (end - begin - 1) / (2 * state.threads) + 1;
-        if (!state.unclaimed.replace(range, from_front ? range + share : range - (share << 32))) continue;
-        if (!from_front) begin = end - share;
-        state.body(begin, begin + share, state.context);
+        uint64_t count = (end - begin - 1) / (2 * state.threads) + 1;
+        if (!state.unclaimed.replace(range, from_front ? range + count : range - (count << 32))) continue;
+        if (!from_front) begin = end - count;
+        state.body(begin, begin + count, state.context);
     }
 }
 
@@ -68,7 +71,8 @@ static void* work(void* argument) {
     bool wanted = true;
     for (uint64_t seen = 0;;) {
         auto news = [&] { return state.generation.get() != seen; };
-        if (!wanted || !spin_until(news)) {
+        // Yielding matters when the scheduler has put this thread on the caller's core.
+        if (!wanted || !spin_until([&] { return news() || (sched_yield(), false); })) {
             pthread_mutex_lock(&state.mutex);
             state.sleeping.add(1);
             while (!news()) pthread_cond_wait(&state.wake, &state.mutex);
@@ -95,12 +99,7 @@ static void start_workers(int count) {
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
-static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body, void* context) {
-    int threads = *thread_count < end - begin ? *thread_count : int(end - begin);
-    if (threads < 2 || !state.busy.replace(0, 1)) {
-        body(begin, end, context);
-        return 0;
-    }
+static void share(int64_t begin, int64_t end, int threads, kgen_body body, void* context) {
     if (state.workers < threads - 1) start_workers(threads - 1);
     state.threads = threads;
     state.body = body;
@@ -116,6 +115,19 @@ static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body,
     claim(true);
     state.open.set(0);
     while (!spin_until([] { return state.inside.get() == 0; })) sched_yield();
+}
+
+static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body, void* context) {
+    int threads = *thread_count < end - begin ? *thread_count : int(end - begin);
+    if (threads < 2 || !state.busy.replace(0, 1)) {
+        body(begin, end, context);
+        return 0;
+    }
+    if (now() - state.last_finish > SPIN_NANOSECONDS) state.recent_tasks = 0;
+    state.recent_tasks += end - begin;
+    if (state.recent_tasks < WAKING_TASKS) body(begin, end, context);
+    else share(begin, end, threads, body, context);
+    state.last_finish = now();
     state.busy.set(0);
     return 0;
 }
