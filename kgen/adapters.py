@@ -15,20 +15,21 @@ T = TypeVar("T")
 class Adapter(NamedTuple):
     """An Activation's methods as functions of (f, names, operands). Those left out are built from `apply`."""
 
-    rank: int  # the lowest wins: a formula may hold a constant tensor, and a framework may read a container
     apply: Callable[..., Any]
     value_and_grad: Callable[..., Any] | None = None
     vjp: Callable[..., Any] | None = None  # of (f, names, upstream, operands)
 
 
-# From the package that defines an array type, or one of its bases, to the module that has its functions.
-_FRAMEWORKS = {"torch": "kgen.torch", "jax": "kgen.jax", "jaxlib": "kgen.jax"}
-_CONTAINERS = "kgen.containers"
-_known: dict[type, Adapter | None] = {}
+# The lowest rank serves a call: a formula may hold a constant tensor, and a framework may read a container.
+_SYMBOLIC, _TORCH, _JAX, _CONTAINERS, _NUMPY = range(5)
+_MODULES = {_TORCH: "kgen.torch", _JAX: "kgen.jax", _CONTAINERS: "kgen.containers"}
+# By the package that defines an array type, or one of its bases.
+_FRAMEWORKS = {"torch": _TORCH, "jax": _JAX, "jaxlib": _JAX}
+_ranks: dict[type, int] = {}
 
 
 def untraced(function: T) -> T:
-    """Have torch.compile call the function once, in place of tracing it.
+    """Have torch.compile call the function once, in place of tracing it. It must give plain data.
 
     This is the mark of `torch.compiler.assume_constant_result`, made without importing PyTorch.
     """
@@ -38,12 +39,11 @@ def untraced(function: T) -> T:
 
 def adapter_for(operands: tuple[Any, ...]) -> Adapter | None:
     """None if NumPy's own route serves."""
-    best = None
+    best = _NUMPY
     for operand in operands:
-        found = _adapter_of(type(operand))
-        if found is not None and (best is None or found.rank < best.rank):
-            best = found
-    return best
+        if (rank := _load_adapter(type(operand))) < best:
+            best = rank
+    return _adapters[best]
 
 
 def summed_to(gradient: Any, operand: Any) -> Any:
@@ -64,23 +64,31 @@ def overrides_ufuncs(kind: type) -> bool:
 
 
 @untraced
-def _adapter_of(kind: type) -> Adapter | None:
-    if kind not in _known:
-        _known[kind] = _find_adapter(kind)
-    return _known[kind]
+def _load_adapter(kind: type) -> int:
+    """Gives its rank."""
+    if kind not in _ranks:
+        rank = _rank_of(kind)
+        if rank not in _adapters:
+            functions = vars(import_module(_MODULES[rank]))
+            _adapters[rank] = Adapter(
+                functions["apply"], functions.get("value_and_grad"), functions.get("vjp")
+            )
+        _ranks[kind] = rank
+    return _ranks[kind]
 
 
-def _find_adapter(kind: type) -> Adapter | None:
+def _rank_of(kind: type) -> int:
     for base in kind.__mro__:
         if base is Tracer or base.__module__ == "sympy.core.basic":
-            return Adapter(0, _inline)
-        if name := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
-            module = import_module(name)
-            return Adapter(1, module.apply, module.value_and_grad, module.vjp)
-    if overrides_ufuncs(kind) or (issubclass(kind, np.ndarray) and hasattr(kind, "mask")):
-        return Adapter(2, import_module(_CONTAINERS).apply)
-    return None
+            return _SYMBOLIC
+        if rank := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
+            return rank
+    wraps = overrides_ufuncs(kind) or (issubclass(kind, np.ndarray) and hasattr(kind, "mask"))
+    return _CONTAINERS if wraps else _NUMPY
 
 
 def _inline(f: Any, names: tuple[str, ...], operands: tuple[Any, ...]) -> Any:
     return inline(f.applied, dict(zip(names, operands, strict=True)))
+
+
+_adapters = {_SYMBOLIC: Adapter(_inline), _NUMPY: None}

@@ -32,7 +32,6 @@ class Activation(Specification):
     def __init__(self, definition: Definition, *settings: Any) -> None:
         super().__init__(definition, *settings)
         self._least_positional = self.operands.index(self.required[-1]) + 1 if self.required else 0
-        self._derivatives: dict[str, Activation] = {}
         self._routines: dict[tuple[Names, tuple[Names, ...], bool], Routine] = {}
         self._shortcuts: tuple[dict[Any, Routine], ...] = ({}, {}, {})
 
@@ -86,23 +85,16 @@ class Activation(Specification):
         """The derivative by the first argument."""
         return self.diff(self._first)
 
-    @untraced
     def diff(self, argument: Any) -> Activation:
         """The derivative by an argument, given by name or as a SymPy symbol."""
-        name = self._operand(argument)
-        if name not in self._derivatives:
-            self._derivatives[name] = Activation(
-                self.definition, (*self.by, name), self.bound, self.tolerance
-            )
-        return self._derivatives[name]
+        derivative: Activation = getattr(self, self._keep_derivative(argument))
+        return derivative
 
-    @untraced
     def bind(self, /, **numbers: Any) -> Activation:
         """A new Activation with these arguments compiled in."""
         bound = self.bound | {self._operand(key): number for key, number in numbers.items()}
         return Activation(self.definition, self.by, bound, self.tolerance)
 
-    @untraced
     def approximate(self, tolerance: float) -> Activation:
         """A faster Activation, with value and derivative within `tolerance * max(1, abs(exact))`."""
         if not (isinstance(tolerance, Real) and 0 < float(tolerance) < 1):
@@ -160,6 +152,15 @@ class Activation(Specification):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (_PICKLE_VERSION, encode(self.definition), self.by, self.bound, self.tolerance)
+
+    @untraced
+    def _keep_derivative(self, argument: Any) -> str:
+        """Gives the name of the attribute that holds it, which is something that torch.compile can follow."""
+        name = self._operand(argument)
+        if (attribute := f"_by_{name}") not in vars(self):
+            derivative = Activation(self.definition, (*self.by, name), self.bound, self.tolerance)
+            setattr(self, attribute, derivative)
+        return attribute
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Names, tuple[Any, ...]]:
         """The names and values of the operands that were passed, in the order of the signature."""

@@ -1,0 +1,1 @@
+"""What the PyTorch and JAX adapters share. Neither framework is imported here."""

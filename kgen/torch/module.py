@@ -1,0 +1,94 @@
+"""An activation as a layer."""
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kgen.callable import Activation, activation
+from kgen.errors import KgenError
+
+_FORMAT = 1
+
+
+class Module(nn.Module):
+    """The activation `f` with some of its operands held. `forward` takes the others.
+
+    An `nn.Parameter` is learnt, a tensor or an array is a buffer, and a number is compiled in. With `dim`, the
+    operands that have one axis line up with that axis of the input, and keep the shape (C,) in checkpoints.
+    """
+
+    __module__ = "kgen.torch"  # the name in saved models, wherever the class may move
+
+    def __init__(self, f: Activation, /, dim: int | None = None, **operands: Any) -> None:
+        super().__init__()
+        f = f if isinstance(f, Activation) else activation(f)
+        if dim is not None and type(dim) is not int:
+            raise TypeError(f"dim must be an axis or None, not {dim!r}.")
+        for name in operands:
+            if name not in f.operands:
+                raise TypeError(f"{f.name} has no operand {name!r}. It has: {', '.join(f.operands)}.")
+        numbers = {
+            name: x for name, x in operands.items() if not (isinstance(x, Tensor) or getattr(x, "ndim", 0))
+        }
+        self._configure(
+            f.bind(**numbers) if numbers else f, dim, [name for name in operands if name not in numbers]
+        )
+        for name in self._held:
+            if isinstance(operands[name], nn.Parameter):
+                self.register_parameter(name, operands[name])
+            else:
+                self.register_buffer(name, torch.as_tensor(operands[name]))
+
+    @property
+    def activation(self) -> Activation:
+        """`f`, with the numbers compiled in."""
+        return self._f
+
+    def forward(self, /, *inputs: Any, **named: Any) -> Any:
+        if len(inputs) > len(self._free) or any(name not in self._free[len(inputs) :] for name in named):
+            raise TypeError(
+                f"This {self._f.name} module takes the operands ({', '.join(self._free)}), once each."
+            )
+        given = {**dict(zip(self._free, inputs, strict=False)), **named}
+        held = {name: getattr(self, name) for name in self._held}
+        if self._dim is not None:
+            rank = max([getattr(x, "ndim", 0) for x in given.values()], default=0)
+            held = {name: self._aligned(x, rank) for name, x in held.items()}
+        return self._f(**given, **held)
+
+    def extra_repr(self) -> str:
+        bound = [f"{name}={number}" for name, number in self._f.bound.items()]
+        held = [f"{name}: {tuple(getattr(self, name).shape)}" for name in self._held]
+        return ", ".join([self._f.name, *bound, *held, *([] if self._dim is None else [f"dim={self._dim}"])])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """nn.Module's own state, and one entry of kgen's. Every later version must be able to read it."""
+        state: dict[str, Any] = super().__getstate__()
+        settings = state.pop("_f"), state.pop("_dim"), state.pop("_held")
+        del state["_free"]
+        return {**state, "_kgen": (_FORMAT, *settings)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version, *settings = state["_kgen"]
+        if version > _FORMAT:
+            raise KgenError(f"This module was saved by a later kgen (format {version}). Upgrade kgen.")
+        super().__setstate__({name: value for name, value in state.items() if name != "_kgen"})
+        self._configure(*settings)
+
+    def _configure(self, f: Activation, dim: int | None, held: list[str]) -> None:
+        self._f, self._dim, self._held = _shared(f), dim, tuple(held)
+        self._free = tuple(name for name in f.operands if name not in held)
+
+    def _aligned(self, x: Tensor, rank: int) -> Tensor:
+        if not -rank <= self._dim < rank:
+            raise ValueError(f"dim={self._dim} is out of range for an input that has {rank} axes.")
+        trailing = rank - 1 - self._dim % rank
+        return x.view(-1, *[1] * trailing) if x.ndim == 1 and trailing else x
+
+
+@lru_cache(maxsize=1024)
+def _shared(f: Activation) -> Activation:
+    """One object for equal activations, because torch.compile compiles a layer anew for each that it meets."""
+    return f

@@ -1,0 +1,72 @@
+"""What PyTorch is doing around a call. Most of this has no public API, and every private name is here."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active as transforming
+from torch._C import _has_storage, _len_torch_dispatch_stack
+from torch._C import _is_torch_function_mode_enabled as _in_function_mode
+from torch._C import _is_tracing as _jit_tracing  # type: ignore[attr-defined]
+from torch._C._functorch import TransformType, get_interpreter_stack, is_legacy_batchedtensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.autograd import forward_ad
+
+_ORDINARY = (Tensor, torch.nn.Parameter)
+
+
+def is_eager() -> bool:
+    """Whether nothing traces, transforms or watches the operations that run now, apart from autograd."""
+    return not (
+        _len_torch_dispatch_stack()
+        or _in_function_mode()
+        or transforming()
+        or _jit_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def is_bare(x: Any) -> bool:
+    """Whether the operand is a tensor whose values lie in CPU memory, just where its strides say."""
+    return bool(
+        type(x) in _ORDINARY
+        and x.is_cpu
+        and _has_storage(x)
+        and x.data_ptr()  # autograd's zeros have no memory
+        and not (x.is_neg() or x.is_nested)
+    )
+
+
+def suits_operator(x: Tensor) -> bool:
+    """Whether the dispatcher can take the tensor to a CPU kernel. Wrappers such as DTensor have no rule for it."""
+    wrapper = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return (
+        x.is_cpu
+        and not is_legacy_batchedtensor(x)
+        and (not wrapper or isinstance(x, FakeTensor | FunctionalTensor))
+    )
+
+
+def wants_plain_operations() -> bool:
+    """Whether a program is being recorded to run elsewhere, or by a transform that refuses a Function."""
+    if torch.compiler.is_exporting() or _jit_tracing():
+        return True
+    return transforming() and any(
+        each.key() == TransformType.Functionalize for each in get_interpreter_stack()
+    )
+
+
+def needs_every_rule() -> bool:
+    """Whether `torch.func` or forward-mode differentiation is at work."""
+    return transforming() or forward_ad._current_level >= 0
+
+
+def outer_tangents() -> AbstractContextManager[None]:
+    """PyTorch turns forward mode off inside a `jvp` rule, which makes jacfwd(jacfwd(f)) zero."""
+    return forward_ad._set_fwd_grad_enabled(True)
+
+
+def below_autograd() -> AbstractContextManager[None]:
+    return torch._C._AutoDispatchBelowAutograd()
