@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kgen.approx.fit import Floats
 from kgen.ir.dtypes import FLOAT32, DType
@@ -11,6 +12,11 @@ from kgen.ir.dtypes import FLOAT32, DType
 def ulp(values: Floats, dtype: DType) -> Floats:
     exponent = np.frexp(np.clip(np.abs(values), dtype.tiny, dtype.max))[1]
     return np.ldexp(1.0, exponent - 1 - dtype.fraction_bits)
+
+
+def beside_multiple_root(x: Floats, value: Floats, slope: Floats) -> NDArray[np.bool_]:
+    """Where a periodic formula may be off by the bound times epsilon. Its root at 0 has no such excuse."""
+    return (np.abs(x) > 0.25) & (np.abs(value) < 2.0**-6) & (np.abs(slope) < 0.25)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from kgen.passes.multivariate.parts import Part, find_parts
 from kgen.passes.multivariate.repair import Cloud, repair
 from kgen.passes.univariate.choose import Choice, choose
 
-_LARGEST_PART = 1500  # nodes; larger functions of one variable are sampled like those of several
+LARGEST_PART = 1500  # nodes; larger functions of one variable are sampled like those of several
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Lowerer:
     def _choose(self, part: Part, m: Machine, contract: Contract, required: bool) -> Choice | None:
         key = (part.function, contract)
         size = len(walk(key[:1]))
-        if key not in self._choices and size <= _LARGEST_PART and (required or self._surveys > 0):
+        if key not in self._choices and size <= LARGEST_PART and (required or self._surveys > 0):
             self._searches, self._surveys = self._searches - 1, self._surveys - 1
             self._choices[key] = choose(
                 key[0], m, contract, self._searches >= 0 and size < 200, min(1, 150 / size)

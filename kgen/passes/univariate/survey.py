@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kgen.approx import limits, sampling
-from kgen.approx.contract import Contract, ulp
+from kgen.approx.contract import Contract, beside_multiple_root, ulp
 from kgen.approx.fit import Floats
 from kgen.approx.reference import Reference, Samples
 from kgen.ir.evaluate import evaluate
@@ -84,9 +84,9 @@ class Survey:
         """The errors with the allowance for the multiple roots of a periodic formula."""
         samples, x = self.samples[where], self.x[where]
         with np.errstate(all="ignore"):
-            flat = (np.abs(samples.value) < 2.0**-6) & (np.abs(samples.drift) < ulp(x, self.m.dtype) / 4)
+            flat = beside_multiple_root(x, samples.value, samples.drift / ulp(x, self.m.dtype))
             lenient = np.fmin(errors, errors * samples.unit / self.m.dtype.epsilon)
-        return np.where(flat & (np.abs(x) > 0.25) & self.reference.periodic, lenient, errors)
+        return np.where(flat & self.reference.periodic, lenient, errors)
 
     def passes(self, form: Form, where: slice = EVERYWHERE) -> bool:
         return bool(self.errors(form, where).max() <= self.contract.goal)
