@@ -8,11 +8,11 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from verify.spellings import CATALOG, DSL
+from verify.sweep import BOUNDS, sweep, within_bounds
 
 import kgen
 from kgen.runtime.target import current_target
-from verify.spellings import CATALOG, DSL
-from verify.sweep import BOUNDS, sweep, within_bounds
 
 
 def measure(row):
@@ -38,9 +38,8 @@ def main():
     rows = [("kgen", name) for name in DSL] + [("activations", name) for name in CATALOG]
     rows = [row for row in rows if row[1] in names or not names]
 
-    print(
-        f"All 2^32 float32 inputs on {current_target()}. Values of `kgen.*` are in ULP, and the rest in units."
-    )
+    print(f"All 2^32 float32 inputs on {current_target()}.")
+    print("Values of `kgen.*` are in ULP, and the rest in units.")
     print(f"The bounds are {BOUNDS[0]} for a value and {BOUNDS[1]} for a derivative.\n")
     print("| Function | Value | at | Derivative | at | |\n|---|--:|--:|--:|--:|---|")
     passed = 0

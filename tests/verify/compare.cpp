@@ -80,9 +80,8 @@ double error(int order, float got, const Exact& all, double x) {
     if (isnan(exact) || isnan(got)) return isnan(exact) && isnan(got) ? 0 : INFINITY;
     if (out_of_range(order, got)) return INFINITY;
     if (isinf(got) && fabs(exact) >= overflow) {
-        // kgen does not keep the sign of a zero, which decides that of a pole at zero.
-        const bool odd_pole = x == 0 && exact_at(-x).of[order] == got;
-        return (got > 0) == (exact > 0) || odd_pole ? 0 : INFINITY;
+        const bool as_at_zero = x == 0 && exact_at(0).of[order] == got;  // a formula may read -0 as 0
+        return (got > 0) == (exact > 0) || as_at_zero ? 0 : INFINITY;
     }
     if (fabs(exact) >= 2 * overflow) return INFINITY;
     return fabs((isinf(got) ? copysign(overflow, got) : got) - exact) / unit(order, exact, all.of[order + 1], x);

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-
-import kgen
-from kgen.approx.functions import FUNCTIONS
 from verify import sweep as sweeping
 from verify.spellings import CATALOG, DSL
 from verify.sweep import CHUNK, sweep, within_bounds
+
+import kgen
+from kgen.approx.functions import FUNCTIONS
 
 CORRECT = {
     "exp": (np.exp, np.exp),
