@@ -1,0 +1,122 @@
+"""A stack of layers as C++. The text depends on sizes and activations, and never on the weights' values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kgen.callable import Activation, activation
+from kgen.dsl import DSL
+from kgen.ir.kernel import Request
+from kgen.ir.targets import Target
+from kgen.runtime.lowering import lowered
+from kgen.stream.layers import Dense, Elementwise, Recurrent, Softmax
+from kgen.stream.network import Stage
+
+SETTINGS = 3  # the input's gain, the skip and the output's gain follow the layers' weights
+LONGEST_DELAY = 16
+_LINE = 16  # floats in a cache line
+_CHUNK, _CHUNK_FLOATS = 32, 2048
+
+
+@activation(name="exp")
+def _exp(x: Any) -> Any:
+    return DSL["exp"](x)
+
+
+@activation(name="share")
+def _share(shifted: Any, power: Any, total: Any) -> Any:
+    return power / total
+
+
+@activation(name="log_share")
+def _log_share(shifted: Any, power: Any, total: Any) -> Any:
+    return shifted - DSL["log"](total)
+
+
+@dataclass(frozen=True)
+class Function:
+    """An activation, and the operands that a layer passes to it."""
+
+    activation: Activation
+    operands: tuple[str, ...]
+
+    def request(self, target: Target) -> Request:
+        return self.activation.request(self.operands, target=target, latency=True)
+
+
+class Design:
+    """What the templates need to know of a model."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.functions: dict[Function, str] = {}
+        self.types = [self._type(stage) for stage in stages]
+        self.recurrent = [isinstance(stage.layer, Recurrent) for stage in stages]
+        self.inputs, self.outputs = stages[0].inputs, stages[-1].outputs
+        self.widest = max(stage.outputs for stage in stages)
+        # Samples that a layer takes at a time: enough to amortize a call, and few enough to stay in the cache.
+        self.chunk = min(_CHUNK, max(4, _CHUNK_FLOATS // max(self.widest, self.inputs) // 4 * 4))
+        self.weights = sum(array.size for stage in stages for array in stage.arrays) + SETTINGS
+        # Enough on every target, which a static_assert confirms.
+        buffers = [self.chunk * size + _LINE for size in (self.inputs, self.widest, self.widest)]
+        self.bytes = 4 * (sum(map(_floats, stages)) + sum(map(_padded, buffers)) + 8 * _LINE)
+
+    def key(self, target: Target) -> tuple[object, ...]:
+        return self.types, self.bytes, self.chunk, target, [f.request(target).digest for f in self.functions]
+
+    def body(self, target: Target, namespace: str, shared: bool = True) -> str:
+        """For `target`'s namespace: `namespace::Model`, after the code that all models share if `shared`."""
+        from kgen.codegen.function import vector_function
+        from kgen.codegen.heading import Heading
+        from kgen.codegen.templating import render
+
+        functions = []
+        for function, name in self.functions.items():
+            kernel, _ = lowered(function.request(target), name=function.activation.name)
+            functions.append(vector_function(kernel, name, Heading(function.activation.name)))
+        own = render("stream/model.cpp.j2", namespace=namespace, functions=functions, design=self)
+        return f"{shared_body(target)}\n{own}" if shared else own
+
+    def _type(self, stage: Stage) -> str:
+        match stage.layer:
+            case Dense():
+                return f"Dense<{stage.inputs}, {stage.outputs}>"
+            case Recurrent(gate=gate, activation=squash) as layer:
+                cell = "Lstm" if layer.gates == 4 else "Gru"
+                return f"{cell}<{stage.inputs}, {stage.outputs}, {self._name(gate)}, {self._name(squash)}>"
+            case Softmax(log=log):
+                return f"Softmax<{stage.inputs}, {self._name(_exp)}, {self._name(_log_share if log else _share)}>"
+            case Elementwise(activation=f, parts=parts, parameters=parameters):
+                name = self._name(f, (*parts, *parameters))
+                if len(parts) == 1 and not parameters:
+                    return f"Map<{stage.outputs}, {name}>"
+                return f"Elementwise<{stage.outputs}, {len(parts)}, {len(parameters)}, {name}>"
+
+    def _name(self, f: Activation, operands: tuple[str, ...] = ()) -> str:
+        return self.functions.setdefault(
+            Function(f, operands or f.required), f"Function{len(self.functions)}"
+        )
+
+
+def shared_body(target: Target) -> str:
+    from kgen.codegen.templating import render
+    from kgen.codegen.unit import INSTRUCTION_SETS
+    from kgen.ir.dtypes import FLOAT32
+
+    registers = INSTRUCTION_SETS[target.name].registers
+    return render("stream/shared.cpp.j2", lanes=target.lanes(FLOAT32), registers=registers)
+
+
+def _floats(stage: Stage) -> int:
+    """The most that a layer keeps, in weights and state."""
+    outputs = _padded(stage.outputs)
+    match stage.layer:
+        case Dense():
+            return outputs * (stage.inputs + 1) + _LINE
+        case Recurrent(gates=gates):
+            weights = gates * outputs * (stage.inputs + stage.outputs + 1) + outputs
+            return weights + 2 * outputs * (1 + LONGEST_DELAY) + 3 * _LINE
+    return outputs * len(stage.arrays) + _LINE
+
+
+def _padded(floats: int) -> int:
+    return -(-floats // _LINE) * _LINE

@@ -1,0 +1,39 @@
+// What needs no vectors.
+
+// An array that may be empty.
+template <class T, size_t N> struct Several { alignas(64) T at[N]; };
+template <class T> struct Several<T, 0> {};
+
+// By the exponent's bits, which no compiler flag can reason away.
+inline uint32_t exponent_field(float a) {
+  uint32_t bits;
+  memcpy(&bits, &a, sizeof bits);
+  return bits >> 23 & 0xff;
+}
+inline bool is_finite(float a) { return exponent_field(a) != 0xff; }
+// Weight decay leaves subnormal weights, which would slow every step. They are read as 0.
+inline float unless_subnormal(float a) { return exponent_field(a) ? a : 0; }
+inline float magnitude(float a) { return a < 0 ? -a : a; }
+
+// On silence a state can decay into subnormal numbers, which are up to 100 times slower. While one of these
+// lives, they are flushed to zero. A host that does so already saves the two writes.
+#if KGEN_GNU && (defined(__x86_64__) || defined(__aarch64__))
+struct FlushToZero {
+#if defined(__x86_64__)
+  using Mode = uint32_t;
+  static constexpr Mode flush = 1 << 15;
+  static Mode get() { Mode mode; __asm__ __volatile__("stmxcsr %0" : "=m"(mode)); return mode; }
+  static void set(Mode mode) { __asm__ __volatile__("ldmxcsr %0" : : "m"(mode) : "memory"); }
+#else
+  using Mode = uint64_t;
+  static constexpr Mode flush = 1 << 24;
+  static Mode get() { Mode mode; __asm__ __volatile__("mrs %0, fpcr" : "=r"(mode)); return mode; }
+  static void set(Mode mode) { __asm__ __volatile__("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#endif
+  const Mode found;
+  explicit FlushToZero(bool wanted) : found(wanted ? get() : flush) { if (!(found & flush)) set(found | flush); }
+  ~FlushToZero() { if (!(found & flush)) set(found); }
+};
+#else
+struct FlushToZero { explicit FlushToZero(bool) {} };
+#endif

@@ -1,0 +1,113 @@
+// A model: its layers take turns on a short run of samples, which keeps each one's weights close at hand.
+// `Layers` is generated. All of a Network is plain data, and starts as zeros.
+
+template <class Layers> struct Network {
+  static constexpr size_t inputs = Layers::inputs, outputs = Layers::outputs, chunk = Layers::chunk;
+  struct State {
+    typename Layers::State layers;
+    Delay delay;
+  } state;  // first, and the same on every target, so that it can be saved
+  float input_gain, skip, output_gain;
+  alignas(64) float input[padded(chunk * inputs) + 16];
+  alignas(64) float scratch[2][padded(chunk * Layers::widest) + 16];
+  Layers layers;
+
+  // The Network inside memory of any alignment. The first byte says where it starts. If the memory has been
+  // copied to an address of another alignment, the Network is moved back onto a cache line.
+  static Network& in(unsigned char* memory) {
+    const size_t start = aligned_start(memory);
+    if (KGEN_UNLIKELY(memory[0] != start)) memmove(memory + start, memory + memory[0], sizeof(Network));
+    memory[0] = static_cast<unsigned char>(start);
+    return *static_cast<Network*>(static_cast<void*>(memory + start));
+  }
+  static size_t aligned_start(const unsigned char* memory) { return 64 - reinterpret_cast<uintptr_t>(memory) % 64; }
+
+  static void create(unsigned char* memory, const float* flat) {
+    memset(memory, 0, Layers::bytes);
+    static_assert(sizeof(Network) + 64 <= Layers::bytes, "the model outgrows its memory");
+    memory[0] = static_cast<unsigned char>(aligned_start(memory));
+    in(memory).state.delay = {1, 0};
+    in(memory).set_weights(flat, Layers::weights);
+  }
+
+  bool set_weights(const float* flat, size_t count) {
+    if (count != Layers::weights) return false;
+    for (size_t i = 0; i < count; ++i)
+      if (!is_finite(flat[i])) return false;
+    flat = layers.read(flat);
+    input_gain = flat[0], skip = flat[1], output_gain = flat[2];
+    return true;
+  }
+
+  bool set_rate_ratio(double ratio) {
+    const float rounded = float(ratio);
+    if (!is_finite(rounded) || rounded < 1 || rounded > float(Delay::longest)) return false;
+    state.delay.whole = uint32_t(rounded);
+    state.delay.fraction = rounded - float(state.delay.whole);
+    Layers::forget_past(state.layers);
+    return true;
+  }
+
+  void reset() { memset(&state.layers, 0, sizeof state.layers); }
+
+  KGEN_OUTLINE void process(const float* x, float* y, size_t n) {
+    if (outputs > inputs && x == y && n > chunk)  // in place, the outputs would overtake the inputs
+      x = static_cast<const float*>(memmove(y + n * (outputs - inputs), x, n * inputs * sizeof(float)));
+    const FlushToZero flushing(Layers::recurrent);
+    for (size_t t = 0; t < n; t += chunk) {
+      const size_t count = least(chunk, n - t);
+      float* const result = outputs % lanes == 0 ? y + t * outputs : scratch[Layers::depth % 2];
+      take(x + t * inputs, count);
+      layers.run(state.layers, state.delay, input, {scratch[0], scratch[1]}, result, count);
+      give(result, y + t * outputs, count);
+    }
+  }
+
+  // Runs silence, with `knobs` on the other inputs, until the output stands still. Says whether it did.
+  KGEN_TARGET bool settle(const float* knobs) {
+    constexpr size_t rounds = 64, round_length = 1024;
+    float x[inputs] = {}, y[outputs], start[outputs];
+    if (knobs && inputs > 1) memcpy(x + 1, knobs, (inputs - 1) * sizeof(float));
+    for (size_t round = 0, still_rounds = 0; round < rounds; ++round) {
+      bool still = true;
+      process(x, start, 1);
+      for (size_t t = 1; t < round_length * state.delay.whole; ++t) {
+        process(x, y, 1);
+        for (size_t j = 0; j < outputs; ++j)
+          still = still && magnitude(y[j] - start[j]) <= 1e-6f * (1 + magnitude(y[j]));
+      }
+      if (still && ++still_rounds) return true;
+    }
+    return false;
+  }
+
+  KGEN_INLINE void take(const float* x, size_t n) {
+    each_run(n * inputs, [&](size_t i, size_t count) KGEN_BODY {
+      F32 a;
+      load(a, x + i, count);
+      // Huge inputs have long saturated every gate, but could overflow a sum and leave NaN in the state.
+      const F32 bounded = Layers::recurrent ? maximum(-0x1p60f, minimum(0x1p60f, a)) : a;
+      store(input + i, zero_unless(abs(a) < F32::bits(0x7f800000), bounded));
+    });
+    if (input_gain != 1)
+      for (size_t t = 0; t < n; ++t) input[t * inputs] *= input_gain;
+  }
+
+  KGEN_INLINE void give(float* result, float* y, size_t n) const {
+    if (inputs != outputs && skip != 0)
+      for (size_t t = 0; t < n; ++t)
+        for (size_t j = 0; j < outputs; ++j) result[t * outputs + j] += input[t * inputs + (inputs > outputs ? j : 0)];
+    if (outputs % lanes == 0 && skip == 0 && output_gain == 1) return;
+    each_run(n * outputs, [&](size_t i, size_t count) KGEN_BODY {
+      F32 a = vector_at(result + i);
+      if (inputs == outputs && skip != 0) a = a + vector_at(input + i);
+      store(y + i, a * output_gain, count);
+    });
+  }
+
+  template <class Body> KGEN_INLINE static void each_run(size_t floats, const Body& body) {
+    size_t i = 0;
+    for (; i + lanes <= floats; i += lanes) body(i, lanes);
+    if (i < floats) body(i, floats - i);
+  }
+};

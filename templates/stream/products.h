@@ -1,0 +1,55 @@
+// Matrix products, a column at a time: each input is spread over a vector and multiplied into every sum.
+
+// Inputs in memory. `Stride` floats lie between one sample and the next.
+template <size_t Stride> struct Stored {
+  const float* x;
+  template <size_t Lane> KGEN_INLINE F32 spread(size_t vector, size_t sample) const {
+    return x[sample * Stride + vector * lanes + Lane];
+  }
+};
+
+// Inputs in registers. Two shuffles take less time than a store and a load, and four inputs share the first.
+struct Held {
+  const F32* x;
+  template <size_t Lane> KGEN_INLINE F32 spread(size_t vector, size_t) const {
+    return shuffle<lanes - 4, Lane % 4>(shuffle<3, Lane / 4 * 4>(x[vector]));
+  }
+};
+
+// `Vectors * lanes` rows of a matrix. Those that are never set stay 0.
+template <size_t Vectors, size_t Columns> struct Panel {
+  float weights[Columns][Vectors * lanes];
+
+  void set_row(size_t row, const float* values) {
+    for (size_t k = 0; k < Columns; ++k) weights[k][row] = unless_subnormal(values[k]);
+  }
+
+  // Adds vectors First to First + Count of the product to `sums`. Each sum runs as `Ways` chains, which hides the
+  // latency of the additions. The order of those depends on nothing else, so all tilings give the same bits.
+  template <size_t Ways, size_t First = 0, size_t Count = Vectors, size_t Samples, size_t Room, class Inputs>
+  KGEN_INLINE void multiply(F32 (&sums)[Samples][Room], Inputs inputs) const {
+    constexpr size_t ways = least(Ways, (Columns + 1) / 2), tile = Samples * Count;
+    F32 chains[ways][tile];
+    unrolled<tile>([&](auto i) KGEN_BODY {
+      chains[0][i] = sums[i / Count][First + i % Count];
+      unrolled<ways - 1>([&](auto way) KGEN_BODY { chains[1 + way][i] = 0.0f; });
+    });
+    each_part<Columns>([&](size_t vector, auto used) KGEN_BODY {
+      unrolled<used.value>([&](auto lane) KGEN_BODY {
+        const float* column = weights[vector * lanes + lane] + First * lanes;
+        KGEN_UNROLL for (size_t sample = 0; sample < Samples; ++sample) {
+          const F32 x = inputs.template spread<lane.value>(vector, sample);
+          F32* chain = chains[lane % ways] + sample * Count;
+          KGEN_UNROLL for (size_t v = 0; v < Count; ++v) chain[v] = fma(vector_at(column + v * lanes), x, chain[v]);
+        }
+      });
+    });
+    unrolled<tile>([&](auto i) KGEN_BODY {
+      F32 sum = chains[0][i];
+      if constexpr (ways > 1) sum = sum + chains[1][i];
+      if constexpr (ways == 3) sum = sum + chains[2][i];
+      if constexpr (ways == 4) sum = sum + (chains[2][i] + chains[3][i]);
+      sums[i / Count][First + i % Count] = sum;
+    });
+  }
+};
