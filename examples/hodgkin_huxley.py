@@ -38,8 +38,8 @@ def simulate(currents, duration=100.0, step=0.02):
     voltages = np.empty((len(times), len(currents)))
     for row in voltages:
         row[:] = state[0]
-        neuron(*state, currents, out=tuple(slope))
-        neuron(*(state + step / 2 * slope), currents, out=tuple(slope))
+        neuron(*state, currents, out=slope)
+        neuron(*(state + step / 2 * slope), currents, out=slope)
         state += step * slope
     return times, voltages
 

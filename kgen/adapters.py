@@ -1,4 +1,4 @@
-"""Operands that are not NumPy's go to an adapter, which is chosen by their type and imported on first need."""
+"""Operands that are not NumPy's go to an adapter, chosen by their type and imported on first need."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -26,8 +26,15 @@ _PICKLE_VERSION = 1
 _CALL, _VALUE_AND_GRAD, _VJP = range(3)  # as in templates/runtime/shortcuts.h
 
 
+class _KeptGrad(cached_property["Activation"]):
+    """Leaves the caching to `_keep_derivative`, because torch.compile cannot follow cached_property's lock."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else self.func(instance)
+
+
 class Activation(Specification):
-    """A formula, compiled on first use for each type and layout. Make one with `kgen.activation`."""
+    """A formula that compiles on first use. Make one with `kgen.activation`."""
 
     def __init__(self, definition: Definition, *settings: Any) -> None:
         super().__init__(definition, *settings)
@@ -39,6 +46,8 @@ class Activation(Specification):
         """The value. Operands go by position or name, and broadcast."""
         names, operands = self._match(args, kwargs)
         adapter = adapter_for(operands)
+        if self.several and out is not None:
+            out = arrays.places_in(out)
         if adapter is None:
             compiled = self._remember(_CALL, self.routine(names), len(args), kwargs, names)
             return arrays.call(compiled, operands, out)
@@ -80,7 +89,7 @@ class Activation(Specification):
         gradients: tuple[Any, ...] = arrays.call(compiled, upstream + operands)
         return gradients
 
-    @cached_property
+    @_KeptGrad
     def grad(self) -> Activation:
         """The derivative by the first argument."""
         return self.diff(self._first)
@@ -160,6 +169,8 @@ class Activation(Specification):
         if (attribute := f"_by_{name}") not in vars(self):
             derivative = Activation(self.definition, (*self.by, name), self.bound, self.tolerance)
             setattr(self, attribute, derivative)
+            if name == self._first:
+                vars(self)["grad"] = derivative
         return attribute
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Names, tuple[Any, ...]]:

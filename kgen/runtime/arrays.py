@@ -34,13 +34,18 @@ def call(routine: Routine, operands: tuple[Any, ...], out: Any = None) -> Any:
     return wrap(results) if results.ndim else results
 
 
+def places_in(out: Any) -> Any:
+    """The `out` of several results as a tuple, if it came as a list or as the rows of one array."""
+    if isinstance(out, np.ndarray) and out.ndim:
+        return tuple(out[i, ...] for i in range(len(out)))
+    return tuple(out) if isinstance(out, list) else out
+
+
 def deliver(results: Any, out: Any) -> Any:
     """Copy finished results into `out`, by the rules of a ufunc."""
     several = isinstance(results, tuple)
     values = results if several else (results,)
-    places = (
-        tuple(out) if isinstance(out, tuple) or (several and isinstance(out, list | np.ndarray)) else (out,)
-    )
+    places = out if isinstance(out, tuple) else (out,)
     if len(places) != len(values):
         raise ValueError(f"out must have one array for each of the {len(values)} results, not {len(places)}.")
     for place, value in zip(places, values, strict=True):

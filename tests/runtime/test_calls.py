@@ -118,6 +118,10 @@ def test_several_outputs_in_place():
     expected = rotate(x, y)
     assert rotate(x, y, out=(x, y))[1] is y
     assert_array_equal((x, y), expected)
+    rows, numbers = np.empty((2, 17), np.float32), np.empty(2)
+    rotate(X, X[::-1], out=rows), rotate(1.0, 2.0, out=numbers)
+    assert_array_equal(rows, expected)
+    assert numbers.tolist() == [-3, 4]
 
 
 def test_more_operands_than_a_ufunc_has_room_for():
