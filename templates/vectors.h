@@ -174,14 +174,27 @@ template <class S> KGEN_INLINE void store(S* p, const Pair<F64>& a) {
 
 // The first `count` lanes. The others load as zero.
 template <class V, class S> KGEN_INLINE void load(V& a, const S* p, size_t count) {
-  if (count == V::lanes) return load(a, p);
-  S padded[V::lanes] = {};
-  memcpy(padded, p, count * sizeof(S)), load(a, padded);
+  if constexpr (sizeof(V) > sizeof(F32) && sizeof(S) * V::lanes == sizeof(V)) {
+    const size_t low = count < V::lanes / 2 ? count : V::lanes / 2;
+    load(a.low, p, low), load(a.high, p + low, count - low);
+  } else if (count == V::lanes) {
+    load(a, p);
+  } else {
+    S padded[V::lanes] = {};
+    if (count) memcpy(padded, p, count * sizeof(S));
+    load(a, padded);
+  }
 }
 template <class V, class S> KGEN_INLINE void store(S* p, const V& a, size_t count) {
-  if (count == V::lanes) return store(p, a);
-  S padded[V::lanes];
-  store(padded, a), memcpy(p, padded, count * sizeof(S));
+  if constexpr (sizeof(V) > sizeof(F32) && sizeof(S) * V::lanes == sizeof(V)) {
+    const size_t low = count < V::lanes / 2 ? count : V::lanes / 2;
+    store(p, a.low, low), store(p + low, a.high, count - low);
+  } else if (count == V::lanes) {
+    store(p, a);
+  } else if (count) {
+    S padded[V::lanes];
+    store(padded, a), memcpy(p, padded, count * sizeof(S));
+  }
 }
 template <class V> KGEN_INLINE V leading(V a, size_t count) {
   decltype(first(a)) lanes[V::lanes];

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from kgen.codegen.heading import Heading
 from kgen.codegen.literals import C_TYPES, table
-from kgen.codegen.names import comment, identifiers
+from kgen.codegen.names import comment, parameter_names
 from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, positive, schedule, uniform_terms
 from kgen.codegen.statements import Block, Value
 from kgen.codegen.templating import render
@@ -44,7 +44,7 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
     """
     tables: dict[tuple[tuple[float, ...], DType], str] = {}
     texts = [node.value for node in kernel.inputs]
-    names = dict(zip(kernel.inputs, identifiers(texts, f"{_TAKEN}|{name}"), strict=True))
+    names = dict(zip(kernel.inputs, parameter_names(texts, f"{_TAKEN}|{name}"), strict=True))
     terms = {term: f"term{index}" for index, term in enumerate(uniform_terms(kernel, uniform), 1)}
 
     given = {node: Value(names[node], scalar=True) for node in uniform}
@@ -63,7 +63,9 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
     body.lines.extend(f"{output} = {result};" for output, result in zip(outputs, results, strict=True))
     if deferred:
         [mask] = body.compute([positive(deferred)])
-        body.lines.append(f"return Unless<MaskOf<V>>{{{mask}}};" if deferred.op is Op.NOT else f"return {mask};")
+        body.lines.append(
+            f"return Unless<MaskOf<V>>{{{mask}}};" if deferred.op is Op.NOT else f"return {mask};"
+        )
 
     used = frozenset().union(*[output.variables for output in kernel.outputs])
     declared = {node: names[node] if node.value in used else f"/* {names[node]} */" for node in names}

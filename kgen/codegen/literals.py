@@ -22,5 +22,7 @@ def literal(number: float, dtype: DType) -> str:
 
 def table(name: str, entries: Sequence[float], dtype: DType) -> str:
     numbers = ", ".join(literal(entry, dtype) for entry in entries)
-    rows = textwrap.fill(numbers, 108, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False)
+    rows = textwrap.fill(
+        numbers, 108, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
+    )
     return f"alignas(64) static constexpr {C_TYPES[dtype.name]} {name}[{len(entries)}] = {{\n{rows}}};"

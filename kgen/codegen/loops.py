@@ -1,5 +1,6 @@
 """The loops around a vector function."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from kgen.codegen.templating import render
 from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
+from kgen.ir.ops import Op
 
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
 
@@ -18,7 +20,8 @@ _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and do
 class Operand:
     """A port, as the templates see it."""
 
-    index: int
+    port: int
+    index: int  # among the arrays, or among the uniform inputs
     element: str  # its C type in memory
     role: str  # "in", "uniform", "out", "sum" or "accumulate"
 
@@ -35,7 +38,7 @@ class Loops:
     """Function templates that run a kernel on its ports. Kernels with like ports get the same text."""
 
     def __init__(self, kernel: Kernel, ports: Sequence[Port]) -> None:
-        self.operands = [_operand(index, port, index < len(kernel.inputs)) for index, port in enumerate(ports)]
+        self.operands = _operands(ports, len(kernel.inputs))
         self.scalar = C_TYPES[kernel.dtype.name]
         self._kernel = kernel
         self._arrays = [operand for operand in self.operands if operand.role != "uniform"]
@@ -43,30 +46,33 @@ class Loops:
         narrow = self.scalar == "double" and any(array.element != "double" for array in self._arrays)
         self._least_vectors = 2 if narrow else 1
 
-        self.uniform = [kernel.inputs[operand.index] for operand in self.operands if operand.role == "uniform"]
+        self.uniform = [kernel.inputs[operand.port] for operand in self.operands if operand.role == "uniform"]
         steps = schedule(kernel.outputs, {*kernel.inputs, *uniform_terms(kernel, self.uniform)})
         branches = [step for step in steps if isinstance(step, Branch)]
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
-        self._defers = not all(branch.is_short for branch in branches)
+        self._defers = self._operations <= _LONG_KERNEL and not all(branch.is_short for branch in branches)
+        self._has_tables = any(isinstance(step, Node) and step.op is Op.LOOKUP for step in steps)
         self._map = "map_deferring" if self._defers else "map"
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
         sums = [array for array in self._arrays if array.role == "sum"]
         streams = INSTRUCTION_SETS[self._kernel.target.name].streams and not sums
-        shared = {"arrays": self._arrays, "sums": sums, "one": self._group(1)}
+        # Queued lanes go through the long paths, whose latency a second vector hides.
+        one = self._group(2 if self._defers else 1)
+        shared = {"arrays": self._arrays, "sums": sums, "one": one, "name": self._map}
         definitions = [render("range.cpp.j2", **shared)]
         if self._operations <= _LONG_KERNEL:
             streams &= {array.element for array in stored} == {self.scalar}
             options = {"stored": stored, "streams": streams, "defers": self._defers, "scalar": self.scalar}
-            definitions.append(render("map.cpp.j2", name=self._map, **shared, **options))
+            definitions.append(render("map.cpp.j2", **shared, **options))
         return definitions
 
     def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:
         """Runs `function` on `count` elements of each contiguous array."""
         arguments = ", ".join([function, *pointers])
         if self._operations > _LONG_KERNEL:
-            return f"map_range({arguments}, 0, {count})"
+            return f"{self._map}_range({arguments}, 0, {count})"
         return f"{self._map}<{self._group(self._interleaved())}>({arguments}, {count})"
 
     def single_definition(self) -> str:
@@ -75,17 +81,19 @@ class Loops:
 
     def _interleaved(self) -> int:
         """Enough vectors to hide latency, but few enough for the registers."""
-        import os
-        if "CG_V" in os.environ: return int(os.environ["CG_V"])
-        registers = INSTRUCTION_SETS[self._kernel.target.name].registers
-        return 4 if self._operations <= registers * 0.75 else 2 if self._operations <= 150 else 1
+        if self._operations <= 30 and not self._has_tables:
+            return 4
+        return 2 if self._operations <= 150 or self._defers else 1
 
     def _group(self, vectors: int) -> str:
         depth = max(vectors, self._least_vectors).bit_length() - 1
         return f"{'Pair<' * depth}F{self._kernel.dtype.bits}{'>' * depth}"
 
 
-def _operand(index: int, port: Port, is_input: bool) -> Operand:
-    if port.access is Access.EACH:
-        return Operand(index, C_TYPES[port.storage], "in" if is_input else "out")
-    return Operand(index, C_TYPES[port.storage] if is_input else "double", port.access.value)
+def _operands(ports: Sequence[Port], inputs: int) -> list[Operand]:
+    operands, arrays, uniforms = [], itertools.count(), itertools.count()
+    for place, port in enumerate(ports):
+        role = port.access.value if port.access is not Access.EACH else "in" if place < inputs else "out"
+        element = "double" if role in ("sum", "accumulate") else C_TYPES[port.storage]
+        operands.append(Operand(place, next(uniforms if role == "uniform" else arrays), element, role))
+    return operands

@@ -1,5 +1,6 @@
 """Turns users' text into C++ identifiers and comments."""
 
+import ctypes
 import re
 import textwrap
 import unicodedata
@@ -14,8 +15,11 @@ static_cast struct switch template this thread_local throw true try typedef type
 typeof_unqual union unsigned using virtual void volatile while xor xor_eq"""
 _MACROS = """alloca assert complex errno far i386 imaginary interface linux major math_errhandling max min
 minor near noreturn offsetof pascal setjmp small std stderr stdin stdout unix va_arg va_copy va_end
-va_start"""
+va_start BUFSIZ DEBUG EDOM EOF ERANGE FALSE HUGE_VAL I INFINITY MAX MIN NAN NDEBUG NULL PI SNAN TRUE"""
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS}".split())
+_HEADERS = ("ctype", "features", "fenv", "limits", "locale", "main", "math", "stddef", "stdint", "stdio")
+_HEADERS += ("stdlib", "string", "strings", "unistd", "wchar")
+_CONTINUATIONS = ("\\", "??/")
 
 
 def spell(text: str) -> str:
@@ -37,19 +41,22 @@ def _spell_character(character: str) -> str:
 
 
 def identifier(text: str) -> str:
-    """`text` as a name that is no keyword or standard type, and does not look like a macro."""
+    """`text` as a name that is no keyword, common macro or standard type."""
     name = spell(text)
-    return f"{name}_" if name in _RESERVED or name.isupper() or re.search(r"^M_|^KGEN|_t$", name) else name
+    return f"{name}_" if name in _RESERVED or re.search("^M_|^KGEN|^(FLT|DBL|INT|FP)_|_t$", name) else name
 
 
-def identifiers(texts: Iterable[str], taken: str = "") -> list[str]:
-    """Distinct identifiers, none of which matches the regular expression `taken`."""
+def is_in_c_library(name: str) -> bool:
+    """Whether a namespace or a header of this name would clash with the C library's."""
+    return name in _HEADERS or hasattr(ctypes.CDLL(None), name)
+
+
+def parameter_names(texts: Iterable[str], taken: str) -> list[str]:
+    """Distinct identifiers, none of which matches the regular expression `taken` or looks like a macro."""
     names: list[str] = []
     for text in texts:
-        name = identifier(text)
-        stem, count = name.removesuffix("_"), 1
-        if re.fullmatch(taken, name):
-            name = f"{stem}_"
+        stem, count = spell(text), 1
+        name = f"{stem}_" if re.fullmatch(taken, stem) or stem.isupper() else identifier(stem)
         while name in names:
             count += 1
             name = f"{stem}_{count}"
@@ -66,6 +73,3 @@ def comment(text: str, indent: str = "") -> str:
             # A backslash at the end, or its trigraph, would swallow the next line.
             lines.append(f"{indent}// {line}{' //' if line.endswith(_CONTINUATIONS) else ''}".rstrip())
     return "\n".join(lines)
-
-
-_CONTINUATIONS = ("\\", "??/")

@@ -87,7 +87,9 @@ class Block:
         match op:
             case Op.TRUTH:
                 zero = literal(0, _lanes(node))
-                return Value(f"{self._type(node)}({zero}) {'==' if node.value else '<'} {zero}", compound=True)
+                return Value(
+                    f"{self._type(node)}({zero}) {'==' if node.value else '<'} {zero}", compound=True
+                )
             case Op.SELECT:
                 return Value(self._select(*args))
             case Op.LOOKUP:

@@ -19,3 +19,7 @@ _environment.globals["verbatim"] = lambda name: (TEMPLATES / name).read_text(enc
 
 def render(template: str, /, **values: object) -> str:
     return _environment.get_template(template).render(values)
+
+
+def macro(template: str, name: str, *arguments: object) -> str:
+    return str(getattr(_environment.get_template(template).module, name)(*arguments))

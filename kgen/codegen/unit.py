@@ -37,8 +37,8 @@ INSTRUCTION_SETS = {
     "avx2": InstructionSet(
         _X86,
         "immintrin.h",
-        parts=("avx", "avx2", "fma", "f16c"),
-        features="avx2,fma,f16c",
+        parts=("avx", "avx2", "fma"),
+        features="avx2,fma",
         detected=("avx2", "fma"),
         native=("__m256", "__m256d"),
         streams=True,

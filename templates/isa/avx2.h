@@ -1,4 +1,4 @@
-// AVX2, FMA and F16C. Division and square root are assembly, which -Ofast cannot turn into estimates.
+// AVX2 and FMA. Division and square root are assembly, which -Ofast cannot turn into estimates.
 
 struct M32 { __m256 v; };
 struct M64 { __m256d v; };
@@ -138,5 +138,10 @@ KGEN_INLINE F32 load_shorts(const void* p) { return F32::from(_mm256_cvtepu16_ep
 KGEN_INLINE void store_shorts(void* p, F32 a) {
   store_128(p, _mm_packus_epi32(_mm256_castsi256_si128(a.integers()), _mm256_extracti128_si256(a.integers(), 1)));
 }
-KGEN_INLINE void load(F32& a, const Half* p) { a = _mm256_cvtph_ps(load_128(p)); }
-KGEN_INLINE void store(Half* p, F32 a) { store_128(p, _mm256_cvtps_ph(a.v, _MM_FROUND_TO_NEAREST_INT)); }
+// In assembly, so that callers need only -mavx2 -mfma. Every CPU with those has F16C.
+KGEN_INLINE void load(F32& a, const Half* p) { __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(a.v) : "x"(load_128(p))); }
+KGEN_INLINE void store(Half* p, F32 a) {
+  __m128i halves;
+  __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(halves) : "x"(a.v));
+  store_128(p, halves);
+}
