@@ -26,19 +26,13 @@ _PICKLE_VERSION = 1
 _CALL, _VALUE_AND_GRAD, _VJP = range(3)  # as in templates/runtime/shortcuts.h
 
 
-class _KeptGrad(cached_property["Activation"]):
-    """Leaves the caching to `_keep_derivative`, because torch.compile cannot follow cached_property's lock."""
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else self.func(instance)
-
-
 class Activation(Specification):
     """A formula that compiles on first use. Make one with `kgen.activation`."""
 
     def __init__(self, definition: Definition, *settings: Any) -> None:
         super().__init__(definition, *settings)
         self._least_positional = self.operands.index(self.required[-1]) + 1 if self.required else 0
+        self._grad: Activation | None = None
         self._routines: dict[tuple[Names, tuple[Names, ...], bool], Routine] = {}
         self._shortcuts: tuple[dict[Any, Routine], ...] = ({}, {}, {})
 
@@ -89,10 +83,11 @@ class Activation(Specification):
         gradients: tuple[Any, ...] = arrays.call(compiled, upstream + operands)
         return gradients
 
-    @_KeptGrad
+    @property  # torch.compile cannot follow a cached_property
     def grad(self) -> Activation:
         """The derivative by the first argument."""
-        return self.diff(self._first)
+        self._keep_grad()
+        return self._grad  # type: ignore[return-value]
 
     def diff(self, argument: Any) -> Activation:
         """The derivative by an argument, given by name or as a SymPy symbol."""
@@ -163,14 +158,17 @@ class Activation(Specification):
         return _unpickle, (_PICKLE_VERSION, encode(self.definition), self.by, self.bound, self.tolerance)
 
     @untraced
+    def _keep_grad(self) -> None:
+        if self._grad is None:
+            self._grad = self.diff(self._first)
+
+    @untraced
     def _keep_derivative(self, argument: Any) -> str:
         """Gives the name of the attribute that holds it, which is something that torch.compile can follow."""
         name = self._operand(argument)
         if (attribute := f"_by_{name}") not in vars(self):
             derivative = Activation(self.definition, (*self.by, name), self.bound, self.tolerance)
             setattr(self, attribute, derivative)
-            if name == self._first:
-                vars(self)["grad"] = derivative
         return attribute
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Names, tuple[Any, ...]]:

@@ -21,7 +21,7 @@ TORCH = plain.Framework(
         Op.DETACH: torch.detach,
     },
     scalar=lambda number, like: torch.scalar_tensor(number, dtype=like.dtype, device=like.device),
-    avoided=frozenset({"sign"}),  # it hides a NaN
+    avoided=frozenset({"sign", "copysign", "hypot"}),  # the first hides a NaN, and ONNX lacks the others
 )
 
 
