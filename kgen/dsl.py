@@ -28,7 +28,7 @@ def _public(name: str, operation: Operation, declared: Signature, doc: str | Non
             result = apply_symbolically(lambda *nodes: [operation(*nodes)], args)[0]
             return _as_relation(result) if name in _PREDICATES and not current.get() else result
         given = {key: arg for key, arg in zip(declared.parameters, args, strict=True) if arg is not None}
-        result = compiled(tuple(given))(**given)
+        result = compiled(tuple(given))(*given.values())
         # A Python number stays one, so that it does not widen the float32 arrays that it meets.
         if all(type(arg) in (bool, int, float) for arg in given.values()):
             result = float(result)

@@ -7,10 +7,13 @@ import os
 import traceback
 from collections.abc import Callable
 from inspect import Parameter
+from itertools import pairwise
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
+from kgen.approx.functions import FUNCTIONS
 from kgen.errors import KgenError
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
@@ -18,6 +21,8 @@ from kgen.frontend.paths import Trace
 from kgen.frontend.spellings import operation_of
 from kgen.frontend.standins import Translator, entry_point, is_library_code
 from kgen.frontend.tracer import Tracer, node_of
+from kgen.frontend.vocabulary import is_counted
+from kgen.ir.graph import walk
 from kgen.ir.node import Node, var
 
 
@@ -30,7 +35,8 @@ def from_python(function: Callable[..., Any], name: str, origin: str) -> Definit
     trace = Trace()
     try:
         parameters = _parameters(function)
-        copy = Translator()(function)
+        translate = Translator()
+        copy = translate(function)
         shapes: set[int | None] = set()
 
         def run() -> tuple[Node, ...]:
@@ -44,6 +50,7 @@ def from_python(function: Callable[..., Any], name: str, origin: str) -> Definit
             return _results(copy(*positional, **named), shapes)
 
         formulas = trace.explore(run)
+        _refuse_identity_tests(trace, formulas, translate.copied)
     except Exception as error:
         if trace.site:
             origin = place(trace.site[0].co_filename, _line_of(*trace.site))
@@ -70,7 +77,7 @@ def place(file: str, line: int | None) -> str:
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
     if operation_of(function) and not inspect.isfunction(function):
         # Compiled library functions have no signature, or one full of options.
-        count = getattr(function, "nin", 1)
+        count = getattr(function, "nin", getattr(FUNCTIONS.get(function.__name__), "arity", 1))
         return [Parameter(name, Parameter.POSITIONAL_ONLY) for name in "xyz"[:count]]
     try:
         declared = inspect.signature(function).parameters.values()
@@ -116,7 +123,19 @@ def _results(returned: Any, shapes: set[int | None]) -> tuple[Node, ...]:
     return tuple(map(node_of, values))
 
 
-def _line_of(code: Any, instruction: int) -> int | None:
+def _refuse_identity_tests(trace: Trace, formulas: tuple[Node, ...], codes: list[CodeType]) -> None:
+    """`is` cannot be overloaded, so `(x > 0) is True` is always false. It leaves a condition unused."""
+    lost = {node.args[0] for node in trace.unused() if is_counted(node)}
+    if lost and lost.difference(walk(formulas)):
+        for code in codes:
+            for before, step in pairwise(dis.get_instructions(code)):
+                if step.opname == "IS_OP" and isinstance(before.argval, bool):
+                    raise KgenError(
+                        "has `is True`, `is False` or such a `case` on a condition. Use a plain `if`"
+                    )
+
+
+def _line_of(code: CodeType, instruction: int) -> int | None:
     return next((line for start, end, line in code.co_lines() if start <= instruction < end), None)
 
 

@@ -250,8 +250,6 @@ def _product(factors: Sequence[Any], node: Callable[[Any], Node]) -> Node:
 
 
 def _power(base: Node, exponent: Node) -> Node:
-    if base is _ATOMS[sympy.E]:
-        return fn.exp(exponent)
     if exponent is v.HALF:
         return fn.sqrt(base)
-    return base if exponent is v.ONE else fn.power(base, exponent)
+    return base if exponent is v.ONE else v.power(base, exponent)

@@ -77,6 +77,11 @@ class Trace:
             self._habits[site] = answer
         return answer
 
+    def unused(self) -> list[Node]:
+        """What was computed, and never used by a later step."""
+        used = {operand for call in self._results for operand in call if isinstance(operand, Node)}
+        return [node for node in self._results.values() if isinstance(node, Node) and node not in used]
+
     def _start(self, end: tuple[_Fork, bool] | None) -> None:
         self._place = end
         self._script: list[tuple[_Fork, bool]] = []

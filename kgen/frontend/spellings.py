@@ -19,17 +19,23 @@ _FOLLOWERS = {
 _operations: defaultdict[str, dict[str, Operation]] = defaultdict(dict)
 
 
-def spelled(*dotted_names: str) -> Callable[[T], T]:
+def spelled(*dotted_names: str, replace: bool = True) -> Callable[[T], T]:
     """Register an operation under names such as "numpy.clip". No library is imported."""
 
     def register(operation: T) -> T:
         for dotted in dotted_names:
             module, _, name = dotted.rpartition(".")
             for each in (module, *_FOLLOWERS.get(module, ())):
-                _operations[each][name] = operation
+                if replace or name not in _operations[each]:
+                    _operations[each][name] = operation
         return operation
 
     return register
+
+
+def in_arrays(names: str) -> list[str]:
+    """Each of some names, in NumPy and in PyTorch."""
+    return [f"{module}.{name}" for name in names.split() for module in ("numpy", "torch")]
 
 
 def on_sequences(operation: T) -> T:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import builtins
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from enum import Enum
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,10 @@ from kgen.frontend.vocabulary import unsupported
 
 _LIBRARIES = sys.stdlib_module_names | {"kgen", "numpy", "scipy", "sympy", "mpmath", "torch", "jax", "jaxlib"}
 # Decorators that change how a function is run, and not what it computes.
-_TRANSPARENT = {"_lru_cache_wrapper", "PjitFunction", "CPUDispatcher", "DUFunc"}
+_TRANSPARENT = {"_lru_cache_wrapper", "PjitFunction", "CPUDispatcher", "DUFunc", "vectorize"}
 _STANDARD = functools.__file__.removesuffix("functools.py")
+# The rest of SymPy, such as diff and subs, looks inside expressions, and a traced value is opaque to it.
+_SYMPY_ELEMENTWISE = re.compile(r"sympy\.(functions|logic|codegen|matrices|core\.(add|mul|power|sympify))")
 _CASTS = (float, int, np.float32, np.float64)
 # An object with one of these is a value in its own right, and a stand-in would change its behaviour.
 _VALUE_METHODS = (
@@ -58,6 +61,7 @@ class Translator:
     def __init__(self) -> None:
         self._done: dict[int, tuple[Any, Any]] = {}
         self._globals: dict[int, _Namespace] = {}
+        self.copied: list[CodeType] = []
 
     def __call__(self, value: Any) -> Any:
         if type(value) in (float, int, str, Tracer, StandIn):
@@ -79,10 +83,8 @@ class Translator:
             return MethodType(self(value.__func__), self(value.__self__))
         if kind is functools.partial:
             return functools.partial(self(value.func), *self(value.args), **self(value.keywords))
-        if kind.__name__ in _TRANSPARENT and hasattr(value, "__wrapped__"):
-            inner = inspect.unwrap(value)
-            if inspect.isfunction(inner) and not is_library_code(inner.__globals__):
-                return self(inner)
+        if (inner := _undecorated(value)) is not value:
+            return self(inner)
         if kind in (list, tuple, dict):
             return self._container(value)
         if value is super:
@@ -112,6 +114,7 @@ class Translator:
         closure = tuple(self._done[id(cell)][1] for cell in cells)
         copy = FunctionType(function.__code__, self._namespace(function), function.__name__, None, closure)
         self._remember(function, copy)
+        self.copied.append(function.__code__)
         for cell, new in zip(cells, closure, strict=True):
             if any(cell is other for other in fresh) and cell != CellType():
                 new.cell_contents = self(cell.cell_contents)
@@ -138,6 +141,11 @@ class _Namespace(dict[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         return self._translate(super().__getitem__(name))
+
+
+def _undecorated(value: Any) -> Any:
+    inner = inspect.unwrap(getattr(value, "pyfunc", value)) if type(value).__name__ in _TRANSPARENT else value
+    return inner if type(inner) is FunctionType and not is_library_code(inner.__globals__) else value
 
 
 def _may_hold_code(value: Any) -> bool:
@@ -220,6 +228,7 @@ def entry_point(function: Any) -> Any:
     torch = sys.modules.get("torch")
     if torch and isinstance(function, torch.nn.Module):
         return function.forward
+    function = _undecorated(function)
     is_object = isinstance(inspect.getattr_static(type(function), "__call__", None), FunctionType)
     return function.__call__ if is_object and not is_library(type(function).__module__) else function
 
@@ -229,8 +238,6 @@ def _call_library(function: Any, args: tuple[Any, ...], options: dict[str, Any])
     if operation and args and isinstance(args[0], Iterator):
         args = (list(args[0]), *args[1:])
     if not (_has_tracer(args) or _has_tracer(list(options.values()))):
-        if operation:
-            args, options = tuple(map(_original, args)), {key: _original(v) for key, v in options.items()}
         return function(*args, **options)
     home = getattr(function, "__module__", None) or ""
     name = f"{home.partition('._')[0]}.{getattr(function, '__name__', type(function).__name__)}".lstrip(".")
@@ -239,8 +246,10 @@ def _call_library(function: Any, args: tuple[Any, ...], options: dict[str, Any])
     if operation and home == "torch.nn.functional" and inspect.isfunction(function):
         return function(*args, **options)  # it sorts out its arguments, and hands them to the tracer
     if operation and "key" not in options:
-        return call(operation, name, args, {key: _original(value) for key, value in options.items()})
+        return call(operation, name, args, options)
     if home.startswith("sympy"):
+        if not _SYMPY_ELEMENTWISE.match(home):
+            raise unsupported(name)
         from kgen.frontend.from_sympy import call_sympy
 
         return call(on_sequences(functools.partial(call_sympy, function)), name, args, options)

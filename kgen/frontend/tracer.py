@@ -39,6 +39,13 @@ def node_of(value: Any) -> Node:
     return constant(value)
 
 
+def _active() -> Trace:
+    trace = current.get()
+    if trace is None:
+        raise KgenError("a traced value is used after its function has returned")
+    return trace
+
+
 def _operator(operation: Operation, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Tracer, *others: Any) -> Any:
         trace = self.trace
@@ -78,7 +85,7 @@ class Tracer:
     __truediv__, __rtruediv__ = _operators(operator.truediv)
     __floordiv__, __rfloordiv__ = _operators(v.floor_divide)
     __mod__, __rmod__ = _operators(fn.mod)
-    __pow__, __rpow__ = _operators(fn.power)
+    __pow__, __rpow__ = _operators(v.power)
     __and__, __rand__ = _operators(v.both)
     __or__, __ror__ = _operators(v.either)
     __xor__, __rxor__ = _operators(v.one_of)
@@ -116,7 +123,13 @@ class Tracer:
             "formulas are elementwise, with no indexing or look-up. Choose with kgen.where or `if`"
         )
 
-    __index__ = __hash__ = __getitem__ = __setitem__ = _not_a_key
+    def __index__(self) -> NoReturn:
+        raise KgenError(
+            "a traced value is used as an index or a count. Choose with kgen.where or `if`, "
+            "and take a loop's count from outside the function"
+        )
+
+    __hash__ = __getitem__ = __setitem__ = _not_a_key
 
     def __getattr__(self, name: str) -> Any:
         operation = method_named(name.removesuffix("_"))
@@ -146,9 +159,7 @@ class Tracer:
 
 def _tensor_method(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
     """A constant tensor's method or operator, with a tracer among its operands."""
-    trace = current.get()
-    assert trace is not None
-    return getattr(Tracer(node_of(args[0]), trace), name)(*args[1:], **options)
+    return getattr(Tracer(node_of(args[0]), _active()), name)(*args[1:], **options)
 
 
 def _dispatch(function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -161,9 +172,7 @@ def _dispatch(function: Any, args: Sequence[Any], options: Mapping[str, Any]) ->
 
 def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
     """Apply an operation to a user's values."""
-    trace = current.get()
-    if trace is None:
-        raise KgenError("a traced value is used after its function has returned")
+    trace = _active()
     read = _nested_operand if hasattr(operation, "takes_sequences") else _operand
     operands = [read(value) for value in args]
     keywords = {key: read(value) for key, value in options.items() if key != "inplace"}
@@ -181,6 +190,8 @@ def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[
 
 
 def _nested_operand(value: Any) -> Any:
+    if callable(value) and not (isinstance(value, type) or is_sympy(value)):
+        return lambda x: node_of(value(Tracer(x, _active())))
     is_sequence = isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim)
     return tuple(map(_nested_operand, value)) if is_sequence else _operand(value)
 

@@ -119,3 +119,10 @@ def test_jax_code_traces_as_it_is():
     for definition in (define(function), define(jax.jit(function))):
         traced = [values(definition, x)[0] for x in POINTS]
         np.testing.assert_allclose(traced, function(jnp.array(POINTS)), rtol=1e-5, atol=1e-5)
+
+
+def test_numba_code_traces_as_it_is():
+    numba = pytest.importorskip("numba")
+    helper = numba.njit(lambda x: math.exp(x))
+    rate = numba.vectorize(lambda x: helper(x) if x < 0 else 1.0)
+    assert values(define(rate), -1) == values(define(lambda x: rate(x)), -1) == pytest.approx([math.exp(-1)])

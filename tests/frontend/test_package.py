@@ -8,12 +8,14 @@ import pytest
 import kgen
 
 CATALOG = """relu relu3 relu6 leaky_relu elu selu celu gelu gelu_tanh silu mish lisht tanh sigmoid logsigmoid
-softplus softsign squareplus hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink snake swiglu geglu"""
+softplus softsign squareplus hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink snake swiglu
+geglu"""
 
 
 def test_import_and_tracing_load_no_heavy_library():
     script = (
-        "import sys, math, kgen; kgen.activation(lambda x: max(math.erf(x), 0) if x > 1 else kgen.activations.mish(x));"
+        "import sys, math, kgen;"
+        "kgen.activation(lambda x: max(math.erf(x), 0) if x > 1 else kgen.activations.mish(x));"
         "print(*{'sympy', 'jinja2', 'torch', 'jax', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -112,6 +112,10 @@ PARTIAL = functools.partial(with_default, exp=helper)
         lambda x: math.exp(x) * np.ones(1).astype(float)[0],
         lambda x: np.exp(np.float32(x)) * np.ones(1, np.float32)[0] * (np.finfo(np.float32).bits == 32),
         eval("lambda x: math.exp(x)"),
+        lambda x: math.e**x,
+        lambda x: np.power(np.e, x),
+        lambda x: sympy.E**x,
+        np.vectorize(helper),
         with_default,
         closing_over(math.exp),
         decorated(helper),
@@ -163,6 +167,8 @@ def test_every_record_is_in_the_dsl_under_all_its_spellings(record):
         lambda x: scipy.special.exprel(x) + scipy.special.ndtr(x) + scipy.special.log_expit(x),
         lambda x: sympy.pi * x + sympy.Rational(1, 3) * x - sympy.sqrt(2) / (x - 9) + sympy.sec(x),
         lambda x: sympy.Piecewise((x, x > 1), (2, True)) + sympy.Max(x, 0) + sympy.legendre(3, x),
+        lambda x: np.piecewise(x, [x < 0, x < -1], [lambda v: -v, np.exp, 5]) + np.piecewise(x, [x > 1], [2]),
+        lambda x: np.interp(x, [-1, 0, 2], np.array([3, 1, 4])) + np.dot([1, 2], np.stack([x, x * x])),
         lambda x: sorted([x, 1, -x])[1] + Fraction(1, 3) * x,
     ],
 )
@@ -179,6 +185,10 @@ def test_structure_is_kept():
     assert formula(lambda x: 1 if x == 0 else x) is select(equal(X, 0), 1, X)
     assert formula(lambda x: x > 0) is select(X > 0, 1, 0)
     assert formula(lambda x: x / kgen.sqrt(2) + 0.1) is X / fn.sqrt(2) + Fraction(1, 10)
+
+
+def test_an_option_may_be_tested_by_identity():
+    assert formula(lambda x, hard=True: kgen.where(x > 0, x, 0) if hard is True else x) is select(X > 0, X, 0)
 
 
 def test_signature_and_documentation():
