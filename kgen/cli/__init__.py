@@ -1,0 +1,5 @@
+"""The `kgen` command."""
+
+from kgen.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,90 @@
+"""Finds what the command line names: a file, one name in it, or a function of the catalog."""
+
+import difflib
+import runpy
+import sys
+import traceback
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import kgen
+from kgen.callable import Activation
+from kgen.errors import KgenError
+from kgen.exporting.items import is_exportable
+
+
+def split(source: str) -> tuple[Path | None, str]:
+    """The file, or None for the catalog, and the name in it, or nothing for all."""
+    file, _, name = source.rpartition(":")
+    if source == "catalog" or source in _exportable(vars(kgen.activations)):
+        return None, source.removeprefix("catalog")
+    return (Path(file), name) if file and not Path(source).exists() else (Path(source), "")
+
+
+def load(sources: Sequence[str]) -> dict[str, Any]:
+    """Activations and stream models, by the names that they have in their files."""
+    items: dict[str, Any] = {}
+    for source in sources:
+        for name, item in _load_one(source).items():
+            if items.setdefault(name, item) != item:
+                raise KgenError(f"Two different items are called {name}. The second is in {source}.")
+    return items
+
+
+def load_activations(sources: Sequence[str]) -> dict[str, Activation]:
+    found = {name: item for name, item in load(sources).items() if isinstance(item, Activation)}
+    if not found:
+        raise KgenError(f"{', '.join(sources)} holds no activation. A stream model can only be exported.")
+    return found
+
+
+def _load_one(source: str) -> dict[str, Any]:
+    path, name = split(source)
+    if path and not path.is_file():
+        catalog = _exportable(vars(kgen.activations))
+        raise KgenError(f"{path} is neither a file nor in the catalog. {_suggestion(str(path), catalog)}")
+    if path and path.suffix.lower() not in (".py", ""):
+        model = kgen.stream.load(path)
+        return {name or model.name: model}
+    namespace = _run(path) if path else vars(kgen.activations)
+    found = _exportable(namespace)
+    if not name and not found:
+        raise KgenError(f"{path} defines no activation. Put @kgen.activation above a function.")
+    if not name:
+        return found
+    item = namespace.get(name)
+    if not (is_exportable(item) or isinstance(item, FunctionType)):
+        raise KgenError(f"{path} has no activation called {name}. {_suggestion(name, found)}")
+    return {name: item if is_exportable(item) else kgen.activation(item)}
+
+
+def _exportable(namespace: dict[str, Any]) -> dict[str, Any]:
+    public = namespace.get("__all__") or [name for name in namespace if not name.startswith("_")]
+    return {name: namespace[name] for name in public if is_exportable(namespace.get(name))}
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), 1)
+    return f"Did you mean {close[0]}?" if close else f"The names are: {', '.join(known) or 'none'}."
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """As Python would run it, but not as `__main__`. What it prints stays out of the command's output."""
+    saved = sys.path, sys.argv
+    sys.path, sys.argv = [str(path.resolve().parent), *sys.path], [str(path)]
+    try:
+        with redirect_stdout(sys.stderr):
+            return runpy.run_path(str(path))
+    except KgenError:
+        raise
+    except SyntaxError as error:
+        raise KgenError(f"{error.filename or path}:{error.lineno}: SyntaxError: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f"{path}:{frames[-1].lineno}" if frames else path
+        raise KgenError(f"{place}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.path, sys.argv = saved
