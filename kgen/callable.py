@@ -41,7 +41,7 @@ class Activation(Specification):
         names, operands = self._match(args, kwargs)
         adapter = adapter_for(operands)
         if self.several and out is not None:
-            out = arrays.places_in(out)
+            out = arrays.places_in(out, len(self.definition.formulas))
         if adapter is None:
             compiled = self._remember(_CALL, self.routine(names), len(args), kwargs, names)
             return arrays.call(compiled, operands, out)
@@ -70,8 +70,10 @@ class Activation(Specification):
 
         With several outputs, `dy` is a tuple that has an upstream gradient for each.
         """
-        upstream, args = self._split_upstream(dy, args, len(kwargs)) if self.several else ((dy,), args)
+        upstream, args = self._split_upstream(dy, args, kwargs) if self.several else ((dy,), args)
         names, operands = self._match(args, kwargs)
+        if not names:
+            return ()
         if adapter := adapter_for(upstream + operands):
             if adapter.vjp:
                 return tuple(adapter.vjp(self, names, upstream, operands))
@@ -194,15 +196,16 @@ class Activation(Specification):
         return compiled
 
     def _split_upstream(
-        self, dy: Any, args: tuple[Any, ...], named: int
+        self, dy: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """The upstream gradients, which come in one sequence or one by one, and the other arguments."""
+        """The upstream gradients, which come together or one by one, and the other arguments."""
         count = len(self.definition.formulas)
-        if not isinstance(dy, tuple | list) and len(args) + named >= count - 1 + len(self.required):
-            return (dy, *args[: count - 1]), args[count - 1 :]
-        if not hasattr(dy, "__len__") or len(dy) != count:
+        stacked = isinstance(dy, np.ndarray) and all(dy.ndim > np.ndim(x) for x in (*args, *kwargs.values()))
+        if not (isinstance(dy, tuple | list) or (stacked and dy.shape[:1] == (count,))):
+            dy, args = (dy, *args[: count - 1]), args[count - 1 :]
+        if len(dy) != count:
             raise ValueError(
-                f"{self.name} has {count} outputs, so vjp needs a tuple of {count} upstream gradients."
+                f"{self.name} needs an upstream gradient for each output: {count}, not {len(dy)}."
             )
         return tuple(dy), args
 

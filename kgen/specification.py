@@ -38,7 +38,7 @@ class Specification:
         self.required = tuple(name for name in self.operands if name not in definition.defaults)
         self.several = definition.several
         suffixes = ["_grad" if name == definition.arguments[0] else f"_d{name}" for name in by]
-        self.name = self.__name__ = definition.name + "".join(suffixes)
+        self.name = self.__name__ = self.__qualname__ = definition.name + "".join(suffixes)
         self.__doc__ = f"The derivative of {definition.name} by {', '.join(by)}." if by else definition.doc
         self.__signature__ = replace(definition, arguments=self.operands).signature
 

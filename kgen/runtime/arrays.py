@@ -34,11 +34,11 @@ def call(routine: Routine, operands: tuple[Any, ...], out: Any = None) -> Any:
     return wrap(results) if results.ndim else results
 
 
-def places_in(out: Any) -> Any:
+def places_in(out: Any, count: int) -> Any:
     """The `out` of several results as a tuple, if it came as a list or as the rows of one array."""
-    if isinstance(out, np.ndarray) and out.ndim:
+    if isinstance(out, np.ndarray) and out.ndim and count > 1:
         return tuple(out[i, ...] for i in range(len(out)))
-    return tuple(out) if isinstance(out, list) else out
+    return tuple(out) if isinstance(out, tuple | list) else (out,)
 
 
 def deliver(results: Any, out: Any) -> Any:

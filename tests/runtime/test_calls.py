@@ -109,8 +109,21 @@ def test_several_outputs():
     assert_array_equal(slopes, (np.ones(17), np.full(17, 2)))
     for gradients in (rotate.vjp((X, y), X, y), rotate.vjp(X, y, X, y), rotate.vjp(np.stack([X, y]), X, y)):
         assert_array_equal(gradients, (X + 2 * y, y - 2 * X))
-    with pytest.raises(ValueError, match="2 upstream"):
+    with pytest.raises(ValueError, match="each output: 2, not 1"):
         rotate.vjp((X,), X, y)
+
+
+def test_stacked_upstream_gradients_are_not_taken_for_the_first():
+    f = kgen.activation(lambda x, y=1.0: rotate(x, y))
+    dx, dy = f.vjp(np.stack([X, 2 * X]), X, X)
+    assert_array_equal((dx, dy), (5 * X, 0 * X))
+    assert kgen.activation(lambda x=1.0: x).vjp(X) == ()
+
+
+def test_check_measures_the_compiled_kernels():
+    report = cubic.check(target="portable")
+    assert report.passed and report.target == "portable"
+    assert [verdict.output for verdict in report.verdicts] == ["value", "d/dx"]
 
 
 def test_several_outputs_in_place():

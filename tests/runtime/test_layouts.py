@@ -126,16 +126,25 @@ def test_results_keep_the_order_in_memory_and_start_on_a_cache_line():
     assert result[:200_000].min() == 2 and result[200_000:].max() == 0
 
 
-@pytest.mark.parametrize("call", [double, double.ufunc], ids=["activation", "ufunc"])
+def test_only_freed_results_are_reused():
+    x = np.ones(200_000, np.float32)
+    kept = [mix(x * k, x)[::2] for k in range(80)]  # views, which keep the memory alive
+    del kept[::2]
+    fresh = [double(x) for _ in range(80)]
+    assert all((array == 2).all() for array in fresh)
+    assert all((array == 2 * i).all() for i, array in enumerate(kept))
+
+
+@pytest.mark.parametrize("as_ufunc", [False, True])
 @pytest.mark.parametrize(
     ("source", "destination"),
     [np.s_[:, :], np.s_[1:, :-1], np.s_[:-1, 1:], np.s_[::-1, :], np.s_[::2, 1::2], np.s_[3:4, :]],
 )
-def test_overlapping_output(call, source, destination):
+def test_overlapping_output(as_ufunc, source, destination):
     a = np.arange(2000, dtype=np.float32)
     expected = a.copy()
     expected[destination] = 2 * a[source]
-    call(a[source], out=a[destination])
+    (double.ufunc if as_ufunc else double)(a[source], out=a[destination])
     assert_array_equal(a, expected)
 
 
