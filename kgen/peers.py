@@ -45,7 +45,7 @@ def as_written(f: Activation, framework: Framework, dtype: DType, names: Sequenc
 def contenders(
     f: Activation, dtype: DType, is_backward: bool, wanted: Collection[str]
 ) -> Iterator[tuple[str, Contender]]:
-    """Those of `wanted` that are installed. Backward, they take an upstream gradient for each output first."""
+    """Those of `wanted` that are installed. Backward, they take the upstream gradients first."""
     shipped = getattr(activations, f.name, None) == f
     upstream = len(f.formulas) if is_backward else 0
     for label in [label for label in wanted if find_spec(PEERS[label])]:

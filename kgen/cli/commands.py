@@ -5,7 +5,7 @@ import math
 import shlex
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 import kgen
 from kgen.cli.loading import load, load_activations, split
+from kgen.cli.version import __version__
 from kgen.codegen.function import vector_function
 from kgen.codegen.names import identifier
 from kgen.errors import KgenError
@@ -24,7 +25,6 @@ from kgen.ir.targets import TARGETS
 from kgen.runtime import cache, compiler
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import current_target, runnable_targets
-from kgen.version import __version__
 
 T = TypeVar("T")
 
@@ -251,8 +251,8 @@ def clear() -> None:
     click.echo(f"Removed {cache.clear()} files from {cache.directory()}")
 
 
-def _progress(things: Iterable[T]) -> Iterable[T]:
-    return tqdm(list(things), delay=1, disable=None, leave=False)
+def _progress(things: Iterable[T]) -> Iterator[T]:
+    yield from tqdm(list(things), delay=1, disable=None, leave=False)
 
 
 def _print(result: str | dict[str, Any]) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.special  # noqa: F401  (NumPy has no erf)
 from matplotlib.figure import Figure
 
 from kgen.approx.contract import Contract
@@ -13,6 +12,7 @@ from kgen.approx.reference import Reference
 from kgen.callable import Activation
 from kgen.ir.dtypes import DType
 from kgen.ir.node import truth
+from kgen.passes.pipeline import prepared
 from kgen.peers import NUMPY, as_written
 
 _POINTS = 3001
@@ -35,12 +35,13 @@ def draw(f: Activation, name: str, span: tuple[float, float], dtype: DType, path
     figure.suptitle(textwrap.shorten(title, 130, placeholder=" ..."), parse_math=False)
     grid = figure.subplots(rows, 3, squeeze=False, sharex=True)
     for column, (label, g, style) in enumerate([("value", value, "-"), ("derivative", slope, "--")], 1):
-        contract = Contract(dtype, order=len(g.by), tolerance=g.tolerance)
+        request = g.request((first,), dtype)
         ours = g(x) if g.several else (g(x),)
         with np.errstate(all="ignore"):
             written = as_written(g, NUMPY, dtype, [first])(x)
-        for row, formula in enumerate(g.formulas):
-            exact = Reference(formula, truth(False)).sample({first: x.astype(np.float64)}, contract)
+        for row, formula in enumerate(request.formulas):
+            body, contract = prepared(formula, g.by, request)
+            exact = Reference(body, truth(False)).sample({first: x.astype(np.float64)}, contract)
             errors = [exact.errors(np.broadcast_to(results[row], x.shape)) for results in (written, ours)]
             grid[row, 0].plot(x, ours[row], style, color=_BLUE if column == 1 else _GREY, label=label)
             _draw_errors(grid[row, column], x, errors, contract)

@@ -17,8 +17,7 @@ _MACROS = """alloca assert complex errno far i386 imaginary interface linux majo
 minor near noreturn offsetof pascal setjmp small std stderr stdin stdout unix va_arg va_copy va_end
 va_start BUFSIZ DEBUG EDOM EOF ERANGE FALSE HUGE_VAL I INFINITY MAX MIN NAN NDEBUG NULL PI SNAN TRUE"""
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS}".split())
-_HEADERS = ("ctype", "features", "fenv", "limits", "locale", "main", "math", "stddef", "stdint", "stdio")
-_HEADERS += ("stdlib", "string", "strings", "unistd", "wchar")
+_HEADERS = "ctype features fenv limits locale main math stddef stdint stdio stdlib string strings unistd wchar"
 _CONTINUATIONS = ("\\", "??/")
 
 
@@ -48,7 +47,7 @@ def identifier(text: str) -> str:
 
 def is_in_c_library(name: str) -> bool:
     """Whether a namespace or a header of this name would clash with the C library's."""
-    return name in _HEADERS or hasattr(ctypes.CDLL(None), name)
+    return name in _HEADERS.split() or hasattr(ctypes.CDLL(None), name)
 
 
 def parameter_names(texts: Iterable[str], taken: str) -> list[str]:

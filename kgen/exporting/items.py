@@ -31,7 +31,7 @@ def export(
     grad: bool = True,
     uniform: Iterable[Any] = (),
 ) -> list[Path]:
-    """Write `<name>.h`, `<name>.cpp` and `<name>_simd.h` for a list, or a dict by name, of activations and models.
+    """Write `<name>.h`, `<name>.cpp` and `<name>_simd.h` for activations and models, in a list or a dict.
 
     `targets`, `dtypes` and `grad=False` trim the output, but `portable` always stays as the fallback.
     The operands that `uniform` names are passed by value. Returns the paths of the files.

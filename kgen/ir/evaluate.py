@@ -105,6 +105,14 @@ def _fma(a: Array, b: Array, c: Array) -> Array:
     return np.concatenate([fma(a[block], b[block], c[block]) for block in blocks])
 
 
+def _minimum(a: Array, b: Array) -> Array:
+    return np.where(a < b, a, b)
+
+
+def _maximum(a: Array, b: Array) -> Array:
+    return np.where(a > b, a, b)
+
+
 def _strict_extremum(op: Op, a: Array, b: Array) -> Array:
     """Passes on any NaN, and puts -0 below +0."""
     extremum, tie = (np.minimum, Op.BIT_OR) if op is Op.MIN else (np.maximum, Op.BIT_AND)
@@ -141,8 +149,8 @@ _OPERATIONS: dict[Op, Callable[..., Array]] = {
     Op.DIV: np.divide,
     Op.NEG: np.negative,
     Op.ABS: np.abs,
-    Op.MIN: lambda a, b: np.where(a < b, a, b),
-    Op.MAX: lambda a, b: np.where(a > b, a, b),
+    Op.MIN: _minimum,
+    Op.MAX: _maximum,
     Op.LT: np.less,
     Op.LE: np.less_equal,
     Op.EQ: np.equal,
