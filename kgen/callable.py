@@ -153,7 +153,9 @@ class Activation(Specification):
         if key not in self._routines:
             several = self.several or vjp or len(derivatives) > 1
             request = self.request(passed, derivatives=derivatives, vjp=vjp)
-            self._routines.setdefault(key, routine(request, self.name, several))
+            made = self._routines.setdefault(key, routine(request, self.name, several))
+            if key == (self.operands[: len(passed)], ((),), False):  # tensors take the shortcut too
+                self._remember(_CALL, made, len(passed), {}, passed)
         return self._routines[key]
 
     def __reduce__(self) -> tuple[Any, ...]:

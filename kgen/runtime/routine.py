@@ -35,6 +35,9 @@ class Routine(Protocol):
     def call(self, operands: tuple[Any, ...], out: Any, /) -> Any:
         """On plain float arrays and numbers. Gives NotImplemented for anything else."""
 
+    def on_tensors(self, inputs: tuple[Any, ...], dtype: Any, likes: list[Any] | None, /) -> Any:
+        """On PyTorch's tensors, as templates/runtime/tensors.h describes."""
+
     def run(self, parallel_for: int, /, *ports: Any) -> None:
         """On raw memory. A port is (address, storage, shape, strides in elements or None), or a number."""
 

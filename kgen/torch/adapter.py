@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from torch import empty_like, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
@@ -11,9 +10,7 @@ from kgen.frameworks.call import Call
 from kgen.specification import Names
 from kgen.torch import operator
 from kgen.torch.autograd import backward, forward
-from kgen.torch.kernels import PARALLEL_FOR, port
-from kgen.torch.operands import STORAGE, as_tensors
-from kgen.torch.state import is_bare, is_eager
+from kgen.torch.operands import as_tensors
 
 
 def apply(f: Activation, names: Names, operands: tuple[Any, ...]) -> Any:
@@ -21,13 +18,6 @@ def apply(f: Activation, names: Names, operands: tuple[Any, ...]) -> Any:
         from kgen.torch import dynamo  # importing Dynamo takes a second, unless it is the caller
 
         return dynamo.apply_by_digest(dynamo.digest_of(f), names, operands)
-    x = operands[0]
-    # Inference on one tensor takes the shortest way. On a small one, the general way costs more than the kernel.
-    alone = len(operands) == 1 and is_eager() and is_bare(x) and x.dtype in STORAGE
-    if alone and not (f.several or (x.requires_grad and is_grad_enabled())):
-        y = empty_like(x)
-        f.routine(names).run(PARALLEL_FOR, port(x), port(y))
-        return y
     for x in operands:
         if isinstance(x, Proxy):  # torch.fx.symbolic_trace knows no types, so it records the call whole
             recorded = operator.remember(f), names, operands

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from operator import add
+from operator import add, attrgetter
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from kgen.torch import kernels, operator, plain, state
 from kgen.torch.operands import working_type
 
 Gradients = Sequence[Tensor | None]
+_requires_grad = attrgetter("requires_grad")
 
 
 def forward(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -33,10 +34,12 @@ def forward(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
 def backward(call: Call, upstream: Gradients, operands: Sequence[Tensor], wanted: list[int]) -> Gradients:
     """The gradients of the operands at the places `wanted`. An upstream gradient of None is left out."""
     inputs: Any = (*upstream, *operands)
-    if len(call.derivatives) == 1 and all(dy is not None for dy in upstream) and not _is_recorded(inputs):
-        if state.is_eager() and all(map(state.is_bare, inputs)):
-            return kernels.run(call, inputs, wanted)
-        if _suits_operator(inputs) and not (state.needs_every_rule() or state.wants_plain_operations()):
+    if len(call.derivatives) == 1 and not [dy for dy in upstream if dy is None]:
+        fused: Gradients = kernels.attempt(call, inputs, wanted)
+        if fused is not NotImplemented:
+            return fused
+        watched = _is_recorded(inputs) or state.needs_every_rule() or state.wants_plain_operations()
+        if _suits_operator(inputs) and not watched:
             return operator.run(call, inputs, wanted)
     gradients = []
     for place, slopes in zip(wanted, _slopes(call, operands, wanted), strict=True):
@@ -96,8 +99,9 @@ class Transformable(Recorded):
 
 def _compute(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     """The results, where autograd is not looking."""
-    if state.is_eager() and all(map(state.is_bare, operands)):
-        return kernels.run(call, operands, [])
+    results: Sequence[Tensor] = kernels.attempt(call, tuple(operands), [])
+    if results is not NotImplemented:
+        return results
     return operator.run(call, operands, []) if _suits_operator(operands) else plain.run(call, operands)
 
 
@@ -106,7 +110,7 @@ def _suits_operator(tensors: Sequence[Tensor]) -> bool:
 
 
 def _is_recorded(tensors: Sequence[Tensor]) -> bool:
-    return is_grad_enabled() and any(x.requires_grad for x in tensors)
+    return is_grad_enabled() and any(map(_requires_grad, tensors))
 
 
 def _save(ctx: Any, call: Call, operands: Sequence[Tensor]) -> None:
@@ -128,8 +132,11 @@ def _weighted_sum(weights: Gradients, slopes: Iterable[Tensor]) -> Tensor | None
 
 def _differentiable_operator(key: str, inputs: list[Tensor], wanted: list[int]) -> Gradients:
     """A traced graph may be run again, with gradients on."""
-    call, count = operator.call_of(key), len(inputs) - len(operator.call_of(key).names)
+    call = operator.call_of(key)
+    if (outputs := kernels.attempt(call, tuple(inputs), wanted)) is not NotImplemented:
+        return list(outputs)
     if _is_recorded(inputs) or any(unpack_dual(x).tangent is not None for x in inputs):
+        count = len(inputs) - len(call.names)
         return backward(call, inputs[:count], inputs[count:], wanted) if wanted else forward(call, inputs)
     with state.below_autograd():
         return operator.run(call, inputs, wanted)

@@ -2,38 +2,58 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, empty_like
+from torch.autograd import forward_ad
 
 from kgen.frameworks.call import Call
+from kgen.runtime import native
 from kgen.torch.operands import STORAGE
-
-# The extension module's handle also finds the symbols of the libraries that it links.
-PARALLEL_FOR = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
+from kgen.torch.state import ORDINARY, WATCHERS
 
 
-def port(x: Tensor) -> tuple[Any, ...]:
-    return x.data_ptr(), STORAGE[x.dtype], x.shape, x.stride()
+def attempt(call: Call, inputs: tuple[Any, ...], wanted: list[int]) -> Any:
+    """As `run`, in native code, for ordinary CPU tensors that nothing records or watches. Else NotImplemented."""
+    if type(inputs[0]) not in ORDINARY or not inputs[0].is_cpu:  # other devices need no compiler
+        return NotImplemented
+    _connect()
+    if not wanted:
+        return call.routine.on_tensors(inputs, call.dtype, None)
+    return call.backward(wanted).on_tensors(inputs, call.dtype, _differentiated(call, inputs, wanted))
 
 
 def run(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Tensor]:
     """The call's results or, if any gradients are `wanted`, its backward pass."""
+    if any(x.numel() and not x.data_ptr() for x in inputs):
+        raise ValueError("A tensor's storage has been freed, so kgen cannot read it.")
     outputs = allocate(call, inputs, wanted)
-    routine = call.backward(wanted) if wanted else call.routine
-    routine.run(PARALLEL_FOR, *map(port, inputs), *map(port, outputs))
+    ports = [(x.data_ptr(), STORAGE[x.dtype], x.shape, x.stride()) for x in (*inputs, *outputs)]
+    (call.backward(wanted) if wanted else call.routine).run(_connect(), *ports)
     return outputs
 
 
 def allocate(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Tensor]:
     """Results are laid out like the first operand that has their shape, and gradients like their operands."""
     if wanted:
-        return [empty_like(inputs[place - len(call.names)]) for place in wanted]
-    like = inputs[0]
-    if len(inputs) > 1 and not all(x.shape == like.shape for x in inputs):
-        whole = torch.broadcast_tensors(*inputs)[0]
-        like = next((x for x in inputs if x.shape == whole.shape), None)  # type: ignore[assignment]
-        if like is None:
-            return [whole.new_empty(whole.shape, dtype=call.dtype) for _ in range(call.count)]
+        return [empty_like(x) for x in _differentiated(call, inputs, wanted)]
+    whole = torch.broadcast_tensors(*inputs)[0]
+    like = next((x for x in inputs if x.shape == whole.shape), None)
+    if like is None:
+        return [whole.new_empty(whole.shape, dtype=call.dtype) for _ in range(call.count)]
     return [empty_like(like, dtype=call.dtype) for _ in range(call.count)]
+
+
+def _differentiated(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Tensor]:
+    return [inputs[place - len(call.names)] for place in wanted]
+
+
+@cache
+def _connect() -> int:
+    """Tell the native code about PyTorch. Gives the address of its parallel loop."""
+    # The extension module's handle also finds the symbols of the libraries that it links.
+    hook = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
+    native.module().use_torch(hook, ORDINARY, (*STORAGE,), WATCHERS, empty_like, torch.is_grad_enabled, forward_ad)
+    return hook

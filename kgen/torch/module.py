@@ -29,12 +29,9 @@ class Module(nn.Module):
         for name in operands:
             if name not in f.operands:
                 raise TypeError(f"{f.name} has no operand {name!r}. It has: {', '.join(f.operands)}.")
-        numbers = {
-            name: x for name, x in operands.items() if not (isinstance(x, Tensor) or getattr(x, "ndim", 0))
-        }
-        self._configure(
-            f.bind(**numbers) if numbers else f, dim, [name for name in operands if name not in numbers]
-        )
+        held = [name for name, x in operands.items() if isinstance(x, Tensor) or getattr(x, "ndim", 0)]
+        numbers = {name: x for name, x in operands.items() if name not in held}
+        self._configure(f.bind(**numbers) if numbers else f, dim, held)
         for name in self._held:
             if isinstance(operands[name], nn.Parameter):
                 self.register_parameter(name, operands[name])
@@ -47,16 +44,17 @@ class Module(nn.Module):
         return self._f
 
     def forward(self, /, *inputs: Any, **named: Any) -> Any:
-        if len(inputs) > len(self._free) or any(name not in self._free[len(inputs) :] for name in named):
-            raise TypeError(
-                f"This {self._f.name} module takes the operands ({', '.join(self._free)}), once each."
-            )
-        given = {**dict(zip(self._free, inputs, strict=False)), **named}
-        held = {name: getattr(self, name) for name in self._held}
+        if not (self._held or named):
+            return self._f(*inputs)
+        free, given = self._free, len(inputs)
+        if given > len(free) or [name for name in named if name not in free[given:]]:
+            raise TypeError(f"This {self._f.name} module takes the operands ({', '.join(free)}), once each.")
+        held = [getattr(self, name) for name in self._held]
         if self._dim is not None:
-            rank = max([getattr(x, "ndim", 0) for x in given.values()], default=0)
-            held = {name: self._aligned(x, rank) for name, x in held.items()}
-        return self._f(**given, **held)
+            held = [_aligned(x, self._dim, *inputs, *named.values()) for x in held]
+        if not named and self._f.operands[given : given + len(held)] == self._held:
+            return self._f(*inputs, *held)  # the quickest way to call
+        return self._f(**dict(zip(free[:given] + self._held, (*inputs, *held), strict=True)), **named)
 
     def extra_repr(self) -> str:
         bound = [f"{name}={number}" for name, number in self._f.bound.items()]
@@ -81,11 +79,14 @@ class Module(nn.Module):
         self._f, self._dim, self._held = _shared(f), dim, tuple(held)
         self._free = tuple(name for name in f.operands if name not in held)
 
-    def _aligned(self, x: Tensor, rank: int) -> Tensor:
-        if not -rank <= self._dim < rank:
-            raise ValueError(f"dim={self._dim} is out of range for an input that has {rank} axes.")
-        trailing = rank - 1 - self._dim % rank
-        return x.view(-1, *[1] * trailing) if x.ndim == 1 and trailing else x
+
+@torch.fx.wrap  # symbolic tracing knows no ranks
+def _aligned(x: Tensor, dim: int, *inputs: Any) -> Tensor:
+    rank = max([0] + [getattr(each, "ndim", 0) for each in inputs])
+    if not -rank <= dim < rank:
+        raise ValueError(f"dim={dim} is out of range for an input that has {rank} axes.")
+    trailing = rank - 1 - dim % rank
+    return x.view(-1, *[1] * trailing) if x.ndim == 1 and trailing else x
 
 
 @lru_cache(maxsize=1024)

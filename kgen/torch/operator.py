@@ -42,9 +42,9 @@ def call_of(key: str) -> Call:
 
 
 def _on_cpu(key: str, inputs: list[Tensor], wanted: list[int]) -> list[Tensor]:
-    if any(x.numel() and not x.data_ptr() for x in inputs):
-        raise ValueError("A tensor's storage has been freed, so kgen cannot read it.")
-    return kernels.run(call_of(key), inputs, wanted)
+    call = call_of(key)
+    outputs = kernels.attempt(call, tuple(inputs), wanted)
+    return kernels.run(call, inputs, wanted) if outputs is NotImplemented else list(outputs)
 
 
 def _on_fakes(key: str, inputs: list[Tensor], wanted: list[int]) -> list[Tensor]:

@@ -1,12 +1,11 @@
-"""What PyTorch is doing around a call. Most of this has no public API, and every private name is here."""
+"""What PyTorch is doing around a call. Most of this has no public API."""
 
 from contextlib import AbstractContextManager
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active as transforming
-from torch._C import _has_storage, _len_torch_dispatch_stack
+from torch._C import _len_torch_dispatch_stack
 from torch._C import _is_torch_function_mode_enabled as _in_function_mode
 from torch._C import _is_tracing as _jit_tracing  # type: ignore[attr-defined]
 from torch._C._functorch import TransformType, get_interpreter_stack, is_legacy_batchedtensor
@@ -14,29 +13,9 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
-_ORDINARY = (Tensor, torch.nn.Parameter)
-
-
-def is_eager() -> bool:
-    """Whether nothing traces, transforms or watches the operations that run now, apart from autograd."""
-    return not (
-        _len_torch_dispatch_stack()
-        or _in_function_mode()
-        or transforming()
-        or _jit_tracing()
-        or forward_ad._current_level >= 0
-    )
-
-
-def is_bare(x: Any) -> bool:
-    """Whether the operand is a tensor whose values lie in CPU memory, just where its strides say."""
-    return bool(
-        type(x) in _ORDINARY
-        and x.is_cpu
-        and _has_storage(x)
-        and x.data_ptr()  # autograd's zeros have no memory
-        and not (x.is_neg() or x.is_nested)
-    )
+ORDINARY = (Tensor, torch.nn.Parameter)
+# Each is true while something traces, transforms or watches the operations that run.
+WATCHERS = (_len_torch_dispatch_stack, _in_function_mode, transforming, _jit_tracing)
 
 
 def suits_operator(x: Tensor) -> bool:

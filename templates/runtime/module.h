@@ -33,6 +33,7 @@ static PyObject* routine_type() {
     static PyMethodDef methods[] = {
         {"call", reinterpret_cast<PyCFunction>(call_on_tuple), METH_FASTCALL},
         {"run", reinterpret_cast<PyCFunction>(run_on_addresses), METH_FASTCALL},
+        {"on_tensors", reinterpret_cast<PyCFunction>(tensors::call_on_tuple), METH_FASTCALL},
         {"ufunc", reinterpret_cast<PyCFunction>(make_ufunc), METH_VARARGS},
         {},
     };
@@ -58,7 +59,8 @@ static int kgen_run_routine(void* routine, const void* ports, void* parallel_for
 
 // Add `Routine` and `install_shortcuts` to the module. Returns 0 on success.
 static int kgen_initialize(void* module_address, const int* thread_count) {
-    static PyMethodDef functions[] = {{"install_shortcuts", shortcuts::install, METH_VARARGS}, {}};
+    static PyMethodDef functions[] = {{"install_shortcuts", shortcuts::install, METH_VARARGS},
+                                      {"use_torch", tensors::use_torch, METH_VARARGS}, {}};
     PyObject* module = static_cast<PyObject*>(module_address);
     pool::initialize(thread_count);
     PyGILState_STATE gil = PyGILState_Ensure();  // cffi releases it

@@ -2,7 +2,7 @@
 // Its `_shortcuts` has a dict for each method, from a way of calling (the number of positional arguments, then any
 // keywords but `out`) to a routine. Whatever misses, or is declined, goes to the method as Python defines it.
 #pragma once
-#include "arrays.h"
+#include "tensors.h"
 
 namespace shortcuts {
 
@@ -16,6 +16,8 @@ static PyObject* attempt(Method method, PyObject* self, PyObject* key, PyObject*
     Py_XDECREF(key);
     if (!tables) return nullptr;
     PyObject* result = routine ? call(reinterpret_cast<Routine*>(routine), operands, out) : Py_NewRef(Py_NotImplemented);
+    if (routine && result == Py_NotImplemented && method == CALL && !out)
+        Py_SETREF(result, tensors::apply(reinterpret_cast<Routine*>(routine), operands));
     Py_DECREF(tables);
     return result;
 }
