@@ -30,7 +30,8 @@ template <class V> struct Pair {
   KGEN_UNARY(abs) KGEN_UNARY(sqrt) KGEN_UNARY(round) KGEN_UNARY(floor) KGEN_UNARY(exponent) KGEN_UNARY(mantissa)
   KGEN_BINARY(minimum) KGEN_BINARY(maximum) KGEN_BINARY(scale) KGEN_BINARY(int_add) KGEN_BINARY(int_sub)
   KGEN_BINARY(bit_and) KGEN_BINARY(bit_or) KGEN_BINARY(bit_xor)
-  KGEN_TERNARY(fma) KGEN_TERNARY(fms) KGEN_TERNARY(fnma) KGEN_MASKED(zero_unless) KGEN_MASKED(zero_where)
+  KGEN_TERNARY(fma) KGEN_TERNARY(fms) KGEN_TERNARY(fnma) KGEN_TERNARY(bit_select)
+  KGEN_MASKED(zero_unless) KGEN_MASKED(zero_where)
 #undef KGEN_UNARY
 #undef KGEN_BINARY
 #undef KGEN_TERNARY
@@ -177,7 +178,7 @@ template <class V, class S> KGEN_INLINE void load(V& a, const S* p, size_t count
   if constexpr (sizeof(V) > sizeof(F32) && sizeof(S) * V::lanes == sizeof(V)) {
     const size_t low = count < V::lanes / 2 ? count : V::lanes / 2;
     load(a.low, p, low), load(a.high, p + low, count - low);
-  } else if (count == V::lanes) {
+  } else if (count >= V::lanes) {
     load(a, p);
   } else {
     S padded[V::lanes] = {};
@@ -189,7 +190,7 @@ template <class V, class S> KGEN_INLINE void store(S* p, const V& a, size_t coun
   if constexpr (sizeof(V) > sizeof(F32) && sizeof(S) * V::lanes == sizeof(V)) {
     const size_t low = count < V::lanes / 2 ? count : V::lanes / 2;
     store(p, a.low, low), store(p + low, a.high, count - low);
-  } else if (count == V::lanes) {
+  } else if (count >= V::lanes) {
     store(p, a);
   } else if (count) {
     S padded[V::lanes];

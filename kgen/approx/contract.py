@@ -43,6 +43,11 @@ class Contract:
         return self.bound * (0.8 if self.tolerance is None else 0.9)
 
     @property
+    def fit_goal(self) -> float:
+        """What a fit may use of the goal. The rest is left for the rounding of its evaluation."""
+        return self.goal * (0.7 if self.tolerance is None else 0.9)
+
+    @property
     def floor(self) -> float:
         return (2.0**-110 if self.dtype is FLOAT32 else 2.0**-1000) * (2.0**-22 if self.inner else 1)
 

@@ -10,12 +10,12 @@ from kgen.ir.dtypes import DType
 from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
-from kgen.ir.ops import Op
+from kgen.ir.ops import LONGEST_INLINE_PATH, Op
 
 T = TypeVar("T")
 
 _FREE = frozenset({Op.VAR, Op.CONST, Op.TRUTH, Op.RARELY})
-_SHORT_PATH = 35  # operations; a slow side up to this long stays in the hot loop
+_SHORT_PATH = 35  # operations
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +24,11 @@ class Branch:
 
     nodes: tuple[Node, ...]
     borrowed: tuple[Node, ...]  # what the slow sides read from before the branch
-    operations: int
+    is_short: bool  # whether it may stay in the hot loop
 
     @property
     def mask(self) -> Node:
         return self.nodes[0].args[0]
-
-    @property
-    def is_short(self) -> bool:
-        return self.operations <= _SHORT_PATH
 
 
 Step: TypeAlias = Node | Branch
@@ -102,7 +98,8 @@ def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
 def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:
     read = walk([node.args[1] for node in nodes], stop=outside)
     own = [node for node in read if not outside(node)]
-    return Branch(tuple(nodes), tuple(filter(outside, read)), count_operations(own))
+    is_short = count_operations(own) <= LONGEST_INLINE_PATH and all(node.op is not Op.LIBM for node in own)
+    return Branch(tuple(nodes), tuple(filter(outside, read)), is_short)
 
 
 def _in_order(roots: Sequence[T], before: Callable[[T], Sequence[T]]) -> list[T]:

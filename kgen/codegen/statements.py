@@ -17,7 +17,7 @@ _INFIX = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.DIV: "/", Op.LT: "<", Op.LE:
 _INFIX |= {Op.AND: "&", Op.OR: "|"}
 _PREFIX = {Op.NEG: "-", Op.NOT: "!"}
 _FUNCTIONS = {Op.MIN: "minimum", Op.MAX: "maximum"}
-_ON_BITS = frozenset({Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.INT_ADD, Op.INT_SUB})
+_ON_BITS = frozenset({Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.BIT_SELECT, Op.INT_ADD, Op.INT_SUB})
 _NESTED_LENGTH = 32  # characters; a shorter expression with one use gets no name of its own
 
 

@@ -171,6 +171,7 @@ _OPERATIONS: dict[Op, Callable[..., Array]] = {
     Op.BIT_AND: _on_bits(np.bitwise_and),
     Op.BIT_OR: _on_bits(np.bitwise_or),
     Op.BIT_XOR: _on_bits(np.bitwise_xor),
+    Op.BIT_SELECT: _on_bits(lambda pattern, a, b: (pattern & a) | (~pattern & b)),
     Op.INT_ADD: _on_bits(np.add),
     Op.INT_SUB: _on_bits(np.subtract),
 }

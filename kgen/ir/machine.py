@@ -137,6 +137,12 @@ class Machine:
         """`y`, negated where the sign bit of `x` is set."""
         return apply(Op.BIT_XOR, y, self.sign_bit(x))
 
+    def splice(self, x: Node, pattern: int, rest: Node) -> Node:
+        """The bits of `x` that are in `pattern`, and the others from `rest`, whose own are clear there."""
+        if self.target.has(Op.BIT_SELECT):
+            return apply(Op.BIT_SELECT, self.bits(pattern), x, rest)
+        return apply(Op.BIT_OR, apply(Op.BIT_AND, x, self.bits(pattern)), rest)
+
     def magnitude(self, x: Node) -> Node:
         """abs(x), with its range noted."""
         span = self.range(x)

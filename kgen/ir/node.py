@@ -204,14 +204,14 @@ def _fold_identity(op: Op, args: tuple[Node, ...]) -> Node | None:
             return b if a.number == 1 else -b
         case Op.DIV, (a, b) if b.number == 1:
             return a
-        case (Op.NEG | Op.NOT), (a,) if a.op is op:
+        case ((Op.NEG | Op.NOT), (a,)) if a.op is op:
             return a.args[0]
         case Op.ABS, (a,) if a.op in (Op.ABS, Op.NEG):
             return abs(a.args[0])
         case Op.NOT, (a,) if a.op is Op.TRUTH:
             return truth(not a.value, a.dtype)
-        case (Op.AND | Op.OR), (a, b) if a is b or a.op is Op.TRUTH:
+        case ((Op.AND | Op.OR), (a, b)) if a is b or a.op is Op.TRUTH:
             return b if a.value == (op is Op.AND) else a
-        case (Op.SELECT | Op.RARELY), (condition, a, b) if condition.op is Op.TRUTH:
+        case ((Op.SELECT | Op.RARELY), (condition, a, b)) if condition.op is Op.TRUTH:
             return a if condition.value else b
     return None

@@ -48,6 +48,7 @@ class Op(Enum):
     BIT_AND = "bit_and"
     BIT_OR = "bit_or"
     BIT_XOR = "bit_xor"
+    BIT_SELECT = "bit_select"  # (pattern, bits where it is set, bits where it is clear)
     INT_ADD = "int_add"
     INT_SUB = "int_sub"
     SHIFT_LEFT = "shift_left"  # value: the count
@@ -61,3 +62,4 @@ class Op(Enum):
 CONDITIONS = frozenset({Op.TRUTH, Op.LT, Op.LE, Op.EQ, Op.ISNAN, Op.AND, Op.OR, Op.NOT})
 COMPARISONS = frozenset({Op.LT, Op.LE, Op.EQ})
 COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.EQ, Op.AND, Op.OR, Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.INT_ADD})
+LONGEST_INLINE_PATH = 35  # operations in the slow side of RARELY; loops queue the lanes for a longer one

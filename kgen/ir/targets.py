@@ -31,8 +31,8 @@ class Target:
         return self.register_bits // dtype.bits
 
 
-AVX512 = Target("avx512", 512, frozenset(), ((64, 0.9), (128, 1.0)))
-AVX2 = Target("avx2", 256, _EXPONENTS, ((32, 1.0), (64, 2.8)))
+AVX512 = Target("avx512", 512, frozenset(), ((64, 0.7), (128, 1.6)))
+AVX2 = Target("avx2", 256, _EXPONENTS | {Op.BIT_SELECT}, ((32, 0.7), (64, 2.6)))
 NEON = Target("neon", 128, _EXPONENTS, ((16, 1.0), (32, 1.2), (64, 3.0)), strict_min_max=True)
-PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED)
+PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT})
 TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first

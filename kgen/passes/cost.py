@@ -10,15 +10,32 @@ from kgen.ir.dtypes import FLOAT32
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node
-from kgen.ir.ops import CONDITIONS, Op
+from kgen.ir.ops import CONDITIONS, LONGEST_INLINE_PATH, Op
 
-Chances: TypeAlias = Floats  # that a branch is taken, for each kind of input
+Chances: TypeAlias = Floats  # that a lane takes a branch, for each kind of input
 
-_BITWISE = (Op.NEG, Op.ABS, Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.INT_ADD, Op.INT_SUB, Op.SELECT, Op.RARELY)
-_THROUGHPUT = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 6, Op.SQRT: 9, Op.LIBM: 400}
-_THROUGHPUT |= dict.fromkeys((Op.ADD, Op.SUB, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.7)
+_BITWISE = (
+    Op.NEG,
+    Op.ABS,
+    Op.BIT_AND,
+    Op.BIT_OR,
+    Op.BIT_XOR,
+    Op.BIT_SELECT,
+    Op.INT_ADD,
+    Op.INT_SUB,
+    Op.SHIFT_LEFT,
+    Op.SHIFT_RIGHT,
+    Op.SELECT,
+    Op.RARELY,
+)
+_THROUGHPUT = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, Op.SQRT: 8, Op.LIBM: 400}
+_THROUGHPUT |= dict.fromkeys(
+    (Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.75
+)
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
-_MISPREDICTION = 12
+_MISPREDICTION = 8
+_QUEUEING = 6
+_VECTORS_PER_BRANCH = 4
 
 
 def lookup_cost(entries: int, m: Machine) -> float:
@@ -35,8 +52,21 @@ def straight_cost(nodes: list[Node], m: Machine) -> float:
     return sum(map(one, nodes))
 
 
-def branch_cost(chances: Chances, slow: float | Floats) -> Floats:
-    return chances * slow + _MISPREDICTION * np.minimum(chances, 1 - chances)
+def in_some_lane(chances: Chances, m: Machine, vectors: int = _VECTORS_PER_BRANCH) -> Chances:
+    clear = np.clip(1 - chances, 0, 1)
+    for _ in range((m.target.lanes(m.dtype) * (1 if m.latency else vectors)).bit_length() - 1):
+        clear = clear * clear
+    return 1 - clear
+
+
+def branch_cost(chances: Chances, fast: float | Floats, slow: float, queued: bool, m: Machine) -> Floats:
+    """What a rare path adds. A short one runs on whole groups of vectors; a long one reruns just its lanes."""
+    taken = in_some_lane(chances, m)
+    cost = _MISPREDICTION * np.minimum(taken, 1 - taken)
+    if not queued:
+        return cost + taken * slow
+    rerun = chances if m.target.register_bits > 128 else in_some_lane(chances, m, vectors=1)
+    return cost + taken * _QUEUEING + rerun * (fast + slow)
 
 
 def usual_path(root: Node, computed: frozenset[Node] = frozenset()) -> list[Node]:
@@ -50,20 +80,25 @@ def usual_path(root: Node, computed: frozenset[Node] = frozenset()) -> list[Node
 
 
 def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) -> Floats:
-    """For each kind of input, given the chances that a mask holds in some lane."""
-
-    def cost(node: Node, computed: frozenset[Node], reached: Node | None) -> Floats:
-        path = usual_path(node, computed)
-        total = np.array(straight_cost(path, m)) * (1 if reached is None else chances(reached))
-        for branch in path:
-            if branch.op is Op.RARELY:
-                mask = branch.args[0] if reached is None else reached & m.convert(branch.args[0])
-                total = total + branch_cost(chances(mask), 0)
-                if chances(mask).max() > 1e-6:
-                    total = total + cost(branch.args[1], computed.union(path), m.convert(mask))
-        return total
-
-    return cost(root, frozenset(), None) + (_depth(root) / 2 if m.latency else 0)
+    """For each kind of input, given the chances that a mask holds in a lane."""
+    path = usual_path(root)
+    fast, computed = straight_cost(path, m), frozenset(path)
+    total = np.array(fast + (_depth(root) / 2 if m.latency else 0))
+    for branch in path:
+        if branch.op is Op.RARELY:
+            mask, slow = branch.args[:2]
+            nodes = [node for node in walk([slow], stop=computed.__contains__) if node not in computed]
+            inner = [node for node in usual_path(slow, computed) if node.op is Op.RARELY]
+            # A path within a path counts in full if lanes that come here are likely to take it.
+            likely = [
+                node.args[1]
+                for node in inner
+                if (chances(m.convert(node.args[0]) & m.convert(mask)) > chances(mask) / 32).any()
+            ]
+            run = dict.fromkeys(node for arm in (slow, *likely) for node in usual_path(arm, computed))
+            queued = sum(bool(node.args) for node in nodes) > LONGEST_INLINE_PATH
+            total = total + branch_cost(chances(mask), fast, straight_cost(list(run), m), queued, m)
+    return total
 
 
 def _depth(root: Node) -> float:

@@ -54,6 +54,9 @@ struct F64 {
   KGEN_INLINE V bit_and(V a, V b) { return V::from(_mm512_and_##epi(a.integers(), b.integers())); } \
   KGEN_INLINE V bit_or(V a, V b) { return V::from(_mm512_or_##epi(a.integers(), b.integers())); } \
   KGEN_INLINE V bit_xor(V a, V b) { return V::from(_mm512_xor_##epi(a.integers(), b.integers())); } \
+  KGEN_INLINE V bit_select(V pattern, V a, V b) { \
+    return V::from(_mm512_ternarylogic_##epi(a.integers(), b.integers(), pattern.integers(), 0xe4)); \
+  } \
   KGEN_INLINE V int_add(V a, V b) { return V::from(_mm512_add_##epi(a.integers(), b.integers())); } \
   KGEN_INLINE V int_sub(V a, V b) { return V::from(_mm512_sub_##epi(a.integers(), b.integers())); } \
   template <int N> KGEN_INLINE V shift_left(V a) { return V::from(_mm512_slli_##epi(a.integers(), N)); } \

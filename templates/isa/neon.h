@@ -50,6 +50,7 @@ struct F64 {
   KGEN_INLINE V bit_and(V a, V b) { return V::from(a.integers() & b.integers()); } \
   KGEN_INLINE V bit_or(V a, V b) { return V::from(a.integers() | b.integers()); } \
   KGEN_INLINE V bit_xor(V a, V b) { return V::from(a.integers() ^ b.integers()); } \
+  KGEN_INLINE V bit_select(V pattern, V a, V b) { return vbslq_##f(pattern.integers(), a.v, b.v); } \
   KGEN_INLINE V int_add(V a, V b) { return V::from(a.integers() + b.integers()); } \
   KGEN_INLINE V int_sub(V a, V b) { return V::from(a.integers() - b.integers()); } \
   template <int N> KGEN_INLINE V shift_left(V a) { return V::from(a.integers() << N); } \

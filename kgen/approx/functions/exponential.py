@@ -20,7 +20,7 @@ from kgen.approx.functions.common import (
 from kgen.approx.pairs import Pair, midpoint
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine, Rounded
-from kgen.ir.node import Node, apply, equal, select
+from kgen.ir.node import Node, equal, select
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 
@@ -94,8 +94,7 @@ def exponential(m: Machine, x: Node, binary: bool = False, low: Node | None = No
         fraction = m.fma(step.high * r, m.polynomial(r, slope), step.high)
     if unclamped:
         # A huge x leaves rubbish here. Forcing it into [1/2, 2) takes one instruction, and n does the rest.
-        below_two = apply(Op.BIT_AND, fraction, m.bits(m.dtype.encode(2) - 1))
-        fraction = apply(Op.BIT_OR, below_two, 0.5)
+        fraction = m.splice(fraction, m.dtype.encode(2) - 1 - m.dtype.encode(0.5), m.const(0.5))
     return m.scale(fraction, n)
 
 

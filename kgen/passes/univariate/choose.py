@@ -12,8 +12,8 @@ from kgen.passes.univariate.symmetry import find_symmetry
 from kgen.passes.univariate.traffic import Traffic
 from kgen.passes.univariate.whole import WholeFunction
 
-_FEW_OPERATIONS = 9  # no table is cheaper than this
-_FOLD_COST = 1.4
+_FEW_OPERATIONS = 7  # no table is cheaper than this
+_FOLD_COST = 1.2
 
 
 @dataclass(frozen=True)

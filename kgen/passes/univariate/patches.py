@@ -4,21 +4,21 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import numpy as np
-from flint import arb
+from flint import arb, arb_mat
 
 from kgen.approx import balls, limits
 from kgen.approx import functions as fn
 from kgen.approx.fit import chebyshev_points, errors_by_length, least_squares, split
 from kgen.ir.node import Node, const
 from kgen.ir.ranges import Range
+from kgen.ir.text import as_text
 from kgen.passes.expand import expand
 from kgen.passes.univariate.landmarks import Landmark, X
 from kgen.passes.univariate.survey import Form, Survey
-
-FIT_SHARE = 0.6  # of the allowed error; the rest is left for rounding
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,22 @@ def constant(survey: Survey, index: int) -> Form:
 
 
 def asymptote(survey: Survey, side: int) -> Form | None:
-    """The straight line that the function follows towards an infinity."""
-    with balls.precision(512):
-        far = side * arb(2) ** 100
-        near_value, far_value = survey.curve([far, 2 * far])
-        slope, offset = (far_value - near_value) / far, 2 * near_value - far_value
-        if not (2.0**-60 < abs(slope) < 2.0**60 and abs(offset) < 2.0**60):
+    """The polynomial that the function follows towards an infinity."""
+    degree = limits.order(survey.curve, arb(side * math.inf), side)
+    if degree not in (1, 2, 3):
+        return None
+    with balls.precision(1024):
+        x = [side * arb(2) ** 100 * (1 + i) for i in range(int(degree) + 1)]
+        powers = arb_mat([[point**k for k in range(len(x))] for point in x])
+        terms = powers.solve(arb_mat([[value] for value in survey.curve(x)]), nonstop=True).entries()
+        if not all(abs(term) < 2.0**60 for term in terms):
             return None
-        line = float(slope) * X + (float(offset) if abs(offset) > 2.0**-60 else 0)
-    return from_formula(survey, line, "its asymptote")
+        line = _horner(X, [float(term) if abs(term) > 2.0**-60 else 0 for term in terms])
+    return from_formula(survey, line, f"the asymptote {as_text(line)}")
+
+
+def _horner(x: Node, terms: list[float]) -> Node:
+    return reduce(lambda y, term: y * x + term, reversed(terms[:-1]), const(terms[-1]))
 
 
 def fitted(survey: Survey, low: float, high: float) -> Iterator[Form]:
@@ -162,18 +169,16 @@ def _fit(survey: Survey, chart: Chart, low: float, high: float) -> Form | None:
         t, (value, excess) = split(_column(variable, points))[0], split(targets)
         if not np.isfinite([t, value, weight]).all():
             return None
-        allowed = FIT_SHARE * survey.contract.goal
+        allowed = 0.8 * survey.contract.fit_goal
         (lengths,) = np.nonzero(errors_by_length(t, value, weight, powers[: max(len(x) // 2, 1)]) <= allowed)
         if not lengths.size:
             return None
         terms = least_squares(t, value, excess, weight, powers[: lengths[0] + 1], dtype)[0].tolist()
     if not np.isfinite(terms).all():
         return None
-    y = const(terms.pop())
-    for term in reversed(terms):
-        y = y * variable + term
+    y = _horner(variable, terms)
     y = factor * fn.exp2(y) if chart.exponential else chart.scale(y)
-    return from_formula(survey, y, f"{chart.name}, of degree {len(terms)}", low, high)
+    return from_formula(survey, y, f"{chart.name}, of degree {len(terms) - 1}", low, high)
 
 
 def _column(formula: Node, points: list[Any]) -> list[Any]:

@@ -14,7 +14,7 @@ from kgen.approx.reference import Reference, Samples
 from kgen.ir.evaluate import evaluate
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
-from kgen.ir.ranges import Range
+from kgen.ir.ranges import Range, analyse
 from kgen.passes.conditionals import specialize, undefined
 from kgen.passes.expand import expand
 from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
@@ -38,6 +38,8 @@ class Survey:
     ) -> None:
         self.formula, self.m, self.contract = formula, m, contract
         self.reference = Reference(formula, undefined(formula))
+        # A bounded function must stay in range. Its derivatives need not.
+        self.bounds = analyse([formula])[formula] if contract.order == 0 else Range()
         self.input = var("x", m.dtype)
         grid = sampling.line(m.dtype, seed, density)
         self.landmarks = find_landmarks(formula, self.reference.undefined, grid, m.dtype)

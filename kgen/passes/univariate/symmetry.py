@@ -23,11 +23,14 @@ class Symmetry:
 
     def unfold(self, half: Form, survey: Survey) -> Form:
         m = survey.m
+        positive = not (survey.samples.value[survey.index(0) :] < 0).any()
 
         def build(x: Node) -> Node:
             y = half.build(abs(x) if self.side > 0 else apply(Op.BIT_OR, x, -0.0))
             if not self.slope and not self.offset:
-                return y if self.sign > 0 else m.times_sign(y, x)
+                if self.sign > 0:
+                    return y
+                return m.splice(x, m.dtype.encode(-0.0), y) if positive else m.times_sign(y, x)
             if self.sign > 0:
                 return m.fma((minimum if self.side > 0 else maximum)(0, x), self.slope, y)
             return select(x < 0 if self.side > 0 else x > 0, self.offset - y, y)

@@ -15,8 +15,6 @@ from kgen.passes.differentiate import differentiate
 from kgen.passes.stabilize import stabilize
 from kgen.passes.univariate.survey import Form, Survey
 
-_VECTORS_PER_BRANCH = 4
-
 
 class Traffic:
     """A few normal distributions: standard ones, and ones on the formula's own scale."""
@@ -46,15 +44,6 @@ class Traffic:
         first, last = np.searchsorted(self.survey.x, low), np.searchsorted(self.survey.x, high, "right")
         return np.maximum(self._below[last] - self._below[first], 0)
 
-    def in_some_lane(self, mass: Chances) -> Chances:
-        m = self.survey.m
-        clear = np.clip(1 - mass, 0, 1)
-        for _ in range(
-            (m.target.lanes(m.dtype) * (1 if m.latency else _VECTORS_PER_BRANCH)).bit_length() - 1
-        ):
-            clear = clear * clear
-        return 1 - clear
-
     def mean(self, costs: Floats) -> Any:
         return (costs * self._shares).sum(axis=-1)
 
@@ -63,9 +52,7 @@ class Traffic:
 
     def _chances(self, mask: Node) -> Chances:
         if mask not in self._seen:
-            self._seen[mask] = self.in_some_lane(
-                (self._masses * self.survey.run(mask, self.survey.x)).sum(axis=1)
-            )
+            self._seen[mask] = (self._masses * self.survey.run(mask, self.survey.x)).sum(axis=1)
         return self._seen[mask]
 
 
