@@ -3,27 +3,12 @@
 import numpy as np
 import pytest
 from codegen_kernels import named_outputs
-from toolchains import STRICT, compiler_for, run
+from codegen_programs import build, differing
 
-from kgen.codegen.heading import Heading
-from kgen.codegen.jit import jit_source
 from kgen.ir.dtypes import DTYPES
 from kgen.ir.evaluate import evaluate
 from kgen.ir.kernel import Kernel
 from kgen.ir.targets import PORTABLE, TARGETS
-
-MAIN = """
-#include <stdio.h>
-static %(type)s data[%(ports)d][%(size)d];
-int main() {
-  if (!fread(data, 3 * sizeof data[0], 1, stdin)) return 1;
-  char* operands[%(ports)d];
-  ptrdiff_t strides[%(ports)d];
-  for (int i = 0; i < %(ports)d; ++i) operands[i] = (char*)data[i], strides[i] = sizeof data[0][0];
-  kgen_loop(operands, strides, %(size)d);
-  fwrite(data[3], sizeof data[0], %(ports)d - 3, stdout);
-}
-"""
 
 
 def operands(dtype):
@@ -40,23 +25,18 @@ def operands(dtype):
 
 
 def check(dtype, target, family, flags, folder):
-    compiler, emulator = compiler_for(target, family)
     inputs, nodes = named_outputs(dtype, target)
-    data = operands(dtype.numpy)
     kernel = Kernel(inputs, tuple(nodes.values()), dtype, target)
-    shape = {"type": {32: "float", 64: "double"}[dtype.bits], "ports": 3 + len(nodes), "size": data.shape[1]}
-    (folder / "all.cpp").write_text(jit_source(kernel, None, Heading("all")) + MAIN % shape)
-    # Linking with -Ofast would also turn on flush-to-zero, which the evaluator does not model.
-    run(*[word for word in compiler if word != "-static"], *STRICT, *flags, "-c", "all.cpp", cwd=folder)
-    run(*compiler, "all.o", "-o", "all", cwd=folder)
-    got = np.frombuffer(run(*emulator, folder / "all", input=data.tobytes()), dtype.numpy).reshape(len(nodes), -1)
+    data = [row.copy() for row in operands(dtype.numpy)]
+    got = [np.zeros_like(data[0]) for _ in nodes]
+    build(kernel, None, folder, family, flags)(data + got)
     expected = evaluate(kernel.outputs, dict(zip("abc", data, strict=True)), target)
-    differing = {}
-    for name, ours, theirs in zip(nodes, got, expected, strict=True):
-        same = (ours.view(dtype.unsigned) == theirs.view(dtype.unsigned)) | (np.isnan(ours) & np.isnan(theirs))
-        if not same.all():
-            differing[name] = (data.T[~same][0], ours[~same][0], theirs[~same][0])
-    assert not differing
+    misses = {
+        name: ([row[wrong][0] for row in data], ours[wrong][0], theirs[wrong][0])
+        for name, ours, theirs in zip(nodes, got, expected, strict=True)
+        if (wrong := differing(ours, theirs)).any()
+    }
+    assert not misses
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
