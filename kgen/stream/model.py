@@ -42,7 +42,8 @@ class Model:
         name: str = "model",
     ) -> None:
         self._stages = stack(list(layers), None if inputs is None else index(inputs))
-        self.inputs, self.outputs = self._stages[0].inputs, self._stages[-1].outputs
+        self._design = Design(self._stages)
+        self.inputs, self.outputs = self._design.inputs, self._design.outputs
         if skip and 1 < self.inputs < self.outputs:
             raise KgenError(f"A skip cannot add {self.inputs} inputs to {self.outputs} outputs")
         gains = checked("input_gain", input_gain, ()), checked("output_gain", output_gain, ())
@@ -71,26 +72,8 @@ class Model:
 
         With one input, `x` may be 1-D, and so is the result if there is one output. `out` may be `x`.
         """
-        samples = self._samples(x)
-        shape = samples.shape if samples.ndim == self.outputs == 1 else (len(samples), self.outputs)
-        if out is None:
-            out = np.empty(shape, np.float32)
-        elif not isinstance(out, np.ndarray) or out.dtype.kind != "f":
-            raise TypeError(f"out must be a NumPy array of floats, not {getattr(out, 'dtype', type(out))}.")
-        elif out.shape != shape:
-            raise ValueError(f"out has shape {out.shape}, and the result has shape {shape}.")
-        elif not out.flags.writeable:
-            raise ValueError("out is read-only.")
-        direct = (
-            out.dtype == np.float32
-            and out.flags.carray
-            and (out is samples or not np.may_share_memory(out, samples))
-        )
-        result = out if direct else np.empty(shape, np.float32)
-        self._engine.process(samples, result)
-        if not direct:
-            out[...] = result
-        return out
+        result = self._engine.process(x, out)
+        return self._convert_and_process(x, out) if result is None else result
 
     def reset(self) -> None:
         """Back to the state of zeros that the model starts in. The host's sample rate stays."""
@@ -110,24 +93,20 @@ class Model:
         model_rate = self.sample_rate if model_rate is None else model_rate
         if model_rate is None:
             raise KgenError(f"{self.name} does not say at which rate it was trained. Pass that as model_rate")
-        ratio = _rate("host_rate", host_rate) / _rate("model_rate", model_rate)
-        if not 1 <= ratio <= LONGEST_DELAY:
+        if not self._engine.set_sample_rate(_rate("host_rate", host_rate), _rate("model_rate", model_rate)):
             raise KgenError(
-                f"The host's rate must be from 1 to {LONGEST_DELAY} times the model's, and {host_rate:g} Hz is "
-                f"{ratio:.3g} times {model_rate:g} Hz. Resample the signal"
+                f"The host's rate must be from 1 to {LONGEST_DELAY} times the model's, and {host_rate:g} Hz "
+                f"is {host_rate / model_rate:.3g} times {model_rate:g} Hz. Resample the signal"
             )
-        self._engine.set_rate_ratio(ratio)
 
     def export_part(self, library: str, name: str, targets: Sequence[Target]) -> "Part":
         """This model's share of what `kgen.export` writes."""
         from kgen.stream.exporting import part
 
-        return part(Design(self._stages), self.weights, self.sample_rate, repr(self), library, name, targets)
+        return part(self._design, self.weights, self.sample_rate, self._summary, library, name, targets)
 
     def __repr__(self) -> str:
-        return (
-            f"<kgen.stream.Model {self.name}: {', '.join([*map(repr, self.layers), *['skip'] * self.skip])}>"
-        )
+        return f"<kgen.stream.Model {self._summary}>"
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes | None]:
         """A copy has the same state, and goes on by itself."""
@@ -143,18 +122,37 @@ class Model:
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(Design(self._stages), self.weights)
+        return Engine(self._design, self.weights)
 
-    def _samples(self, x: ArrayLike) -> Floats:
-        given = np.asarray(x)
+    @property
+    def _summary(self) -> str:
+        return f"{self.name}: {', '.join([*map(repr, self.layers), *['skip'] * self.skip])}"
+
+    def _convert_and_process(self, x: ArrayLike, out: Floats | None) -> Floats:
+        given = np.asarray(np.ma.filled(x, 0) if isinstance(x, np.ma.MaskedArray) else x)
         if given.dtype.kind not in "fiub":
             raise TypeError(f"Samples must be real numbers, not {given.dtype}.")
         if given.shape[1:] != (self.inputs,) and not given.ndim == self.inputs == 1:
             raise ValueError(f"{self.name} takes shape (samples, {self.inputs}), not {given.shape}.")
-        if given.dtype == np.float32 and given.flags.carray:
-            return given
+        if out is not None:
+            _check_out(out, given.shape if given.ndim == self.outputs == 1 else (len(given), self.outputs))
         with np.errstate(all="ignore"):  # what does not fit float32 is not finite, and so is read as 0
-            return np.array(given, np.float32, order="C")
+            result = self._engine.process(np.require(given, np.float32, "CA"), None)
+        assert result is not None
+        if out is None:
+            return result
+        out[...] = result
+        return out
+
+
+def _check_out(out: object, shape: tuple[int, ...]) -> None:
+    """Before the state moves on."""
+    if not isinstance(out, np.ndarray) or out.dtype.kind != "f":
+        raise TypeError(f"out must be a NumPy array of floats, not {getattr(out, 'dtype', type(out))}.")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, and the result has shape {shape}.")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only.")
 
 
 def _rate(name: str, rate: object) -> float:

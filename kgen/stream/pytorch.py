@@ -96,11 +96,11 @@ def _recurrent(module: Any, cell: type[Recurrent]) -> Iterator[Recurrent]:
 
 
 def _with_operands(module: Any) -> Layer | Activation:
-    held = {name: _array(getattr(module, name)) for name in module.activation.operands if name in module.held}
+    held = {name: _array(getattr(module, name)) for name in module._held}
     # Axes of length 1 only line a parameter up with the channels.
     parameters = {name: x.ravel() if x.size in (1, *x.shape) else x for name, x in held.items()}
     if any(x.size > 1 for x in held.values()):
-        _check_axis(module.dim)
+        _check_axis(module._dim)
     layer = Elementwise(module.activation, **parameters)
     if len(layer.parts) > 1:
         raise KgenError(f"its forward takes ({', '.join(layer.parts)}), and a layer has one input")

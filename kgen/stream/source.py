@@ -23,14 +23,9 @@ def _exp(x: Any) -> Any:
     return DSL["exp"](x)
 
 
-@activation(name="share")
-def _share(shifted: Any, power: Any, total: Any) -> Any:
-    return power / total
-
-
-@activation(name="log_share")
-def _log_share(shifted: Any, power: Any, total: Any) -> Any:
-    return shifted - DSL["log"](total)
+@activation(name="log")
+def _log(x: Any) -> Any:
+    return DSL["log"](x)
 
 
 @dataclass(frozen=True)
@@ -63,8 +58,8 @@ class Design:
     def key(self, target: Target) -> tuple[object, ...]:
         return self.types, self.bytes, self.chunk, target, [f.request(target).digest for f in self.functions]
 
-    def body(self, target: Target, namespace: str, shared: bool = True) -> str:
-        """For `target`'s namespace: `namespace::Model`, after the code that all models share if `shared`."""
+    def body(self, target: Target, namespace: str) -> str:
+        """The text of `namespace::Network`, which follows `shared_body` in the target's namespace."""
         from kgen.codegen.function import vector_function
         from kgen.codegen.heading import Heading
         from kgen.codegen.templating import render
@@ -73,8 +68,7 @@ class Design:
         for function, name in self.functions.items():
             kernel, _ = lowered(function.request(target), name=function.activation.name)
             functions.append(vector_function(kernel, name, Heading(function.activation.name)))
-        own = render("stream/model.cpp.j2", namespace=namespace, functions=functions, design=self)
-        return f"{shared_body(target)}\n{own}" if shared else own
+        return render("stream/model.cpp.j2", namespace=namespace, functions=functions, design=self)
 
     def _type(self, stage: Stage) -> str:
         match stage.layer:
@@ -84,7 +78,8 @@ class Design:
                 cell = "Lstm" if layer.gates == 4 else "Gru"
                 return f"{cell}<{stage.inputs}, {stage.outputs}, {self._name(gate)}, {self._name(squash)}>"
             case Softmax(log=log):
-                return f"Softmax<{stage.inputs}, {self._name(_exp)}, {self._name(_log_share if log else _share)}>"
+                functions = map(self._name, (_exp, _log) if log else (_exp,))
+                return f"Softmax<{stage.inputs}, {', '.join(functions)}>"
             case Elementwise(activation=f, parts=parts, parameters=parameters):
                 name = self._name(f, (*parts, *parameters))
                 if len(parts) == 1 and not parameters:

@@ -3,6 +3,7 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include "shortcuts.h"
+#include "stream.h"
 #include "ufunc.h"
 
 // Routine(compile, inputs, outputs, several, gradients)
@@ -60,7 +61,9 @@ static int kgen_run_routine(void* routine, const void* ports, void* parallel_for
 // Add `Routine` and `install_shortcuts` to the module. Returns 0 on success.
 static int kgen_initialize(void* module_address, const int* thread_count) {
     static PyMethodDef functions[] = {{"install_shortcuts", shortcuts::install, METH_VARARGS},
-                                      {"use_torch", tensors::use_torch, METH_VARARGS}, {}};
+                                      {"use_torch", tensors::use_torch, METH_VARARGS},
+                                      {"process_stream", reinterpret_cast<PyCFunction>(stream::process), METH_FASTCALL},
+                                      {}};
     PyObject* module = static_cast<PyObject*>(module_address);
     pool::initialize(thread_count);
     PyGILState_STATE gil = PyGILState_Ensure();  // cffi releases it

@@ -113,8 +113,8 @@ template <size_t Size, size_t Parts, size_t Parameters, class Function> struct E
   }
 };
 
-// `Finish` takes a channel less the greatest, its exponential, and the total of those.
-template <size_t Size, class Exp, class Finish> struct Softmax {
+// Given a Log, it is the logarithm of the softmax.
+template <size_t Size, class Exp, class... Log> struct Softmax {
   const float* read(const float* flat) { return flat; }
 
   KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
@@ -131,9 +131,9 @@ template <size_t Size, class Exp, class Finish> struct Softmax {
         sum = sum + leading<used.value>(powers[v]);
       });
       sum = total(sum);
+      (Log()(sum, sum), ...);
       loop<vectors_for(Size)>([&](size_t v) KGEN_BODY {
-        Finish()(shifted[v], powers[v], sum, powers[v]);
-        store(y + v * lanes, powers[v]);
+        store(y + v * lanes, sizeof...(Log) ? shifted[v] - sum : powers[v] / sum);
       });
     }
   }

@@ -39,11 +39,12 @@ template <class Layers> struct Network {
     return true;
   }
 
-  bool set_rate_ratio(double ratio) {
-    const float rounded = float(ratio);
-    if (!is_finite(rounded) || rounded < 1 || rounded > float(Delay::longest)) return false;
-    state.delay.whole = uint32_t(rounded);
-    state.delay.fraction = rounded - float(state.delay.whole);
+  bool set_sample_rate(double host_rate, double model_rate) {
+    if (!(model_rate > 0 && host_rate >= model_rate && host_rate <= Delay::longest * model_rate)) return false;
+    const float ratio = float(host_rate / model_rate);
+    if (!is_finite(ratio)) return false;
+    state.delay.whole = uint32_t(ratio);
+    state.delay.fraction = ratio - float(state.delay.whole);
     Layers::forget_past(state.layers);
     return true;
   }
@@ -63,20 +64,24 @@ template <class Layers> struct Network {
     }
   }
 
-  // Runs silence, with `knobs` on the other inputs, until the output stands still. Says whether it did.
-  KGEN_TARGET bool settle(const float* knobs) {
-    constexpr size_t rounds = 64, round_length = 1024;
-    float x[inputs] = {}, y[outputs], start[outputs];
-    if (knobs && inputs > 1) memcpy(x + 1, knobs, (inputs - 1) * sizeof(float));
-    for (size_t round = 0, still_rounds = 0; round < rounds; ++round) {
-      bool still = true;
+  // Runs silence, with `knobs` on the other inputs, in rounds of 1,024 of the model's samples. It is over when the
+  // output stands still, or is quiet and moves more than in the round before: then only rounding noise is left.
+  bool settle(const float* knobs) {
+    float x[inputs] = {}, y[outputs], start[outputs], before = 0x1p100f;
+    if (knobs) memcpy(x + 1, knobs, (inputs - 1) * sizeof(float));
+    for (int round = 0; round < 256; ++round) {
+      float movement = 0;
       process(x, start, 1);
-      for (size_t t = 1; t < round_length * state.delay.whole; ++t) {
+      for (size_t t = 1; t < 1024 * state.delay.whole; ++t) {
         process(x, y, 1);
-        for (size_t j = 0; j < outputs; ++j)
-          still = still && magnitude(y[j] - start[j]) <= 1e-6f * (1 + magnitude(y[j]));
+        for (size_t j = 0; j < outputs; ++j) {
+          if (!is_finite(y[j])) return false;
+          const float moved = magnitude(y[j] - start[j]) / (1 + magnitude(y[j]));
+          if (moved > movement) movement = moved;
+        }
       }
-      if (still && ++still_rounds) return true;
+      if (movement <= 2e-7f || (movement <= 1e-3f && movement > 1.25f * before)) return true;
+      before = movement;
     }
     return false;
   }
