@@ -114,7 +114,10 @@ static void share(int64_t begin, int64_t end, int threads, kgen_body body, void*
     }
     claim(true);
     state.open.set(0);
-    while (!spin_until([] { return state.inside.get() == 0; })) sched_yield();
+    // A worker that takes longer has probably lost its core, and a nap lets it have this one.
+    const timespec nap = {0, 1};
+    if (!spin_until([] { return state.inside.get() == 0; }))
+        while (state.inside.get()) nanosleep(&nap, nullptr);
 }
 
 static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body, void* context) {
