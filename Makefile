@@ -9,7 +9,7 @@ endif
 
 .PHONY: demo test lint bench verify
 
-demo: $(call needs,plot)
+demo: $(call needs,core)
 	$(PYTHON) examples/demo.py
 
 test: $(call needs,test)
@@ -25,12 +25,13 @@ bench: $(call needs,bench)
 	$(PYTHON) benchmarks/run.py $(ARGS)
 
 # make verify NAMES="gelu mish"
-verify: $(call needs,plot)
+verify: $(call needs,core)
 	PYTHONPATH=tests $(PYTHON) -m verify $(NAMES)
 
 $(VENV)/pyvenv.cfg:
 	python3 -m venv $(VENV)
 
+# The stem names an extra of pyproject.toml, or is `core` for none.
 $(VENV)/installed-%: pyproject.toml $(VENV)/pyvenv.cfg
-	$(PYTHON) -m pip install --editable ".[$*]"
+	$(PYTHON) -m pip install --quiet --editable "$(subst [core],,.[$*])"
 	touch $@

@@ -1,6 +1,7 @@
 """The contenders. Each takes NumPy operands, converts them beforehand, and gives the call to be timed.
 
-A peer runs its own kernel where it ships one, and the formula otherwise. Every call allocates its result.
+A peer runs its own kernel where it ships one. Otherwise it runs the spelling in formulas.py, which is tuned
+where `kgen bench` takes a formula as written. Every call allocates its result.
 """
 
 import ast
@@ -16,18 +17,14 @@ import torch.nn.functional as F
 from formulas import FORMULAS, NUMPY, backward, forward, vocabulary
 from onnx import TensorProto, helper
 
+from kgen.peers import jax_native, torch_native
+
 jax.config.update("jax_enable_x64", True)
 aten = torch.ops.aten
 
 TORCH = vocabulary(torch, maximum=torch.clamp_min)
 JAX = vocabulary(jax.numpy, erf=jax.scipy.special.erf)
 
-_TORCH_FORWARD = {
-    "gelu_tanh": partial(F.gelu, approximate="tanh"),
-    "tanh": torch.tanh,
-    "sigmoid": torch.sigmoid,
-}
-_TORCH_FORWARD |= {"swiglu": lambda x, up: F.silu(x) * up, "geglu": lambda x, up: F.gelu(x) * up}
 _TORCH_BACKWARD = {
     "tanh": lambda dy, x: aten.tanh_backward(dy, x.tanh()),
     "sigmoid": lambda dy, x: aten.sigmoid_backward(dy, x.sigmoid()),
@@ -50,13 +47,6 @@ _TORCH_BACKWARD = {
     "hardshrink": lambda dy, x: aten.hardshrink_backward(dy, x, 0.5),
     "softshrink": lambda dy, x: aten.softshrink_backward(dy, x, 0.5),
 }
-_JAX_NATIVE = {
-    "gelu": partial(jax.nn.gelu, approximate=False),
-    "gelu_tanh": partial(jax.nn.gelu, approximate=True),
-    "logsigmoid": jax.nn.log_sigmoid,
-    "softsign": jax.nn.soft_sign,
-    **{f"hard{name}": getattr(jax.nn, f"hard_{name}") for name in ("tanh", "sigmoid", "swish")},
-}
 _ONNX = {name: (name.title(), {}) for name in ("tanh", "sigmoid", "softplus", "elu", "celu", "selu", "gelu")}
 _ONNX |= {name: (name.title(), {}) for name in ("mish", "relu", "softsign")}
 _ONNX |= {"gelu_tanh": ("Gelu", {"approximate": "tanh"}), "hardswish": ("HardSwish", {})}
@@ -68,7 +58,7 @@ def on_numpy(name, is_backward, dtype):
 
 
 def torch_forward(name):
-    return _TORCH_FORWARD.get(name) or getattr(F, name, None) or forward(FORMULAS[name], TORCH)
+    return torch_native(name) or forward(FORMULAS[name], TORCH)
 
 
 def on_torch(name, is_backward, dtype):
@@ -93,7 +83,7 @@ def on_jax(name, is_backward, dtype):
 
 
 def on_jax_nn(name, is_backward, dtype):
-    function = _JAX_NATIVE.get(name) or getattr(jax.nn, name, None)
+    function = jax_native(name)
     return function and _jitted(function, is_backward)
 
 
