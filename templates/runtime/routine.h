@@ -109,7 +109,8 @@ static int run(Routine* routine, const kgen_array* arrays, kgen_parallel_for par
 static bool hold_number(PyObject* number, int storage, double* cell, kgen_array* array) {
     double value = PyFloat_AsDouble(number);
     if (value == -1 && PyErr_Occurred()) return false;
-    *array = {reinterpret_cast<char*>(cell), storage == KGEN_FLOAT64 ? KGEN_FLOAT64 : KGEN_FLOAT32, 0, nullptr, nullptr};
+    int working = storage == KGEN_FLOAT64 ? KGEN_FLOAT64 : KGEN_FLOAT32;
+    *array = {reinterpret_cast<char*>(cell), working, 0, nullptr, nullptr};
     store(value, array->storage, array->data);
     return true;
 }

@@ -12,12 +12,13 @@ static PyObject *attribute, *out_keyword, *originals[METHODS];
 
 static PyObject* attempt(Method method, PyObject* self, PyObject* key, PyObject* const* operands, PyObject* out) {
     PyObject* tables = key ? PyObject_GetAttr(self, attribute) : nullptr;
-    PyObject* routine = tables ? PyDict_GetItem(PyTuple_GET_ITEM(tables, method), key) : nullptr;
+    PyObject* found = tables ? PyDict_GetItem(PyTuple_GET_ITEM(tables, method), key) : nullptr;
+    Routine* routine = reinterpret_cast<Routine*>(found);
     Py_XDECREF(key);
     if (!tables) return nullptr;
-    PyObject* result = routine ? call(reinterpret_cast<Routine*>(routine), operands, out) : Py_NewRef(Py_NotImplemented);
+    PyObject* result = routine ? call(routine, operands, out) : Py_NewRef(Py_NotImplemented);
     if (routine && result == Py_NotImplemented && method == CALL && !out)
-        Py_SETREF(result, tensors::apply(reinterpret_cast<Routine*>(routine), operands));
+        Py_SETREF(result, tensors::apply(routine, operands));
     Py_DECREF(tables);
     return result;
 }
@@ -66,9 +67,11 @@ static PyObject* on_call(PyObject* self, PyObject* args, PyObject* kwargs) {
         for (Py_ssize_t i = 0; i < positional; i++) all[i] = values[i];
         values = all;
         keywords = all + positional + named;
-        for (Py_ssize_t i = 0, cursor = 0; i < named; i++) PyDict_Next(kwargs, &cursor, keywords + i, all + positional + i);
+        for (Py_ssize_t i = 0, cursor = 0; i < named; i++)
+            PyDict_Next(kwargs, &cursor, keywords + i, all + positional + i);
     }
-    return finish(CALL, attempt(CALL, self, values, positional, keywords, named), self, values, positional, nullptr, kwargs);
+    PyObject* result = attempt(CALL, self, values, positional, keywords, named);
+    return finish(CALL, result, self, values, positional, nullptr, kwargs);
 }
 
 // install(cls, (the three methods), doc of value_and_grad, doc of vjp), once. `cls.__call__` stays in place for
