@@ -15,7 +15,6 @@ from kgen.ir.ops import LONGEST_INLINE_PATH, Op
 T = TypeVar("T")
 
 _FREE = frozenset({Op.VAR, Op.CONST, Op.TRUTH, Op.RARELY})
-_SHORT_PATH = 35  # operations
 
 
 @dataclass(frozen=True, eq=False)

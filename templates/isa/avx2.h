@@ -11,7 +11,7 @@ struct F32 {
   KGEN_INLINE F32(float number) : v(_mm256_set1_ps(number)) {}
   KGEN_INLINE static F32 pin(__m256 native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static F32 from(__m256i pattern) { return _mm256_castsi256_ps(pattern); }
-  KGEN_INLINE static F32 bits(uint32_t pattern) { return pin(from(_mm256_set1_epi32(int32_t(pattern))).v); }
+  KGEN_INLINE static F32 bits(uint32_t pattern) { auto all = _mm256_set1_epi32(int32_t(pattern)); KGEN_PIN(all); return from(all); }
   KGEN_INLINE __m256i integers() const { return _mm256_castps_si256(v); }
 };
 
@@ -23,7 +23,7 @@ struct F64 {
   KGEN_INLINE F64(double number) : v(_mm256_set1_pd(number)) {}
   KGEN_INLINE static F64 pin(__m256d native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static F64 from(__m256i pattern) { return _mm256_castsi256_pd(pattern); }
-  KGEN_INLINE static F64 bits(uint64_t pattern) { return pin(from(_mm256_set1_epi64x(int64_t(pattern))).v); }
+  KGEN_INLINE static F64 bits(uint64_t pattern) { auto all = _mm256_set1_epi64x(int64_t(pattern)); KGEN_PIN(all); return from(all); }
   KGEN_INLINE __m256i integers() const { return _mm256_castpd_si256(v); }
 };
 

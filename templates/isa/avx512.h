@@ -11,7 +11,7 @@ struct F32 {
   KGEN_INLINE F32(float number) : v(_mm512_set1_ps(number)) {}
   KGEN_INLINE static F32 pin(__m512 native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static F32 from(__m512i pattern) { return _mm512_castsi512_ps(pattern); }
-  KGEN_INLINE static F32 bits(uint32_t pattern) { return pin(from(_mm512_set1_epi32(int32_t(pattern))).v); }
+  KGEN_INLINE static F32 bits(uint32_t pattern) { auto all = _mm512_set1_epi32(int32_t(pattern)); KGEN_PIN(all); return from(all); }
   KGEN_INLINE __m512i integers() const { return _mm512_castps_si512(v); }
 };
 
@@ -23,7 +23,7 @@ struct F64 {
   KGEN_INLINE F64(double number) : v(_mm512_set1_pd(number)) {}
   KGEN_INLINE static F64 pin(__m512d native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static F64 from(__m512i pattern) { return _mm512_castsi512_pd(pattern); }
-  KGEN_INLINE static F64 bits(uint64_t pattern) { return pin(from(_mm512_set1_epi64(int64_t(pattern))).v); }
+  KGEN_INLINE static F64 bits(uint64_t pattern) { auto all = _mm512_set1_epi64(int64_t(pattern)); KGEN_PIN(all); return from(all); }
   KGEN_INLINE __m512i integers() const { return _mm512_castpd_si512(v); }
 };
 

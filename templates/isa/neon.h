@@ -11,7 +11,7 @@ struct F32 {
   KGEN_INLINE F32(float number) : v(vdupq_n_f32(number)) {}
   KGEN_INLINE static F32 pin(float32x4_t native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static F32 from(uint32x4_t pattern) { return vreinterpretq_f32_u32(pattern); }
-  KGEN_INLINE static F32 bits(uint32_t pattern) { return pin(from(vdupq_n_u32(pattern)).v); }
+  KGEN_INLINE static F32 bits(uint32_t pattern) { auto all = vdupq_n_u32(pattern); KGEN_PIN(all); return from(all); }
   KGEN_INLINE uint32x4_t integers() const { return vreinterpretq_u32_f32(v); }
 };
 
@@ -23,7 +23,7 @@ struct F64 {
   KGEN_INLINE F64(double number) : v(vdupq_n_f64(number)) {}
   KGEN_INLINE static F64 pin(float64x2_t native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static F64 from(uint64x2_t pattern) { return vreinterpretq_f64_u64(pattern); }
-  KGEN_INLINE static F64 bits(uint64_t pattern) { return pin(from(vdupq_n_u64(pattern)).v); }
+  KGEN_INLINE static F64 bits(uint64_t pattern) { auto all = vdupq_n_u64(pattern); KGEN_PIN(all); return from(all); }
   KGEN_INLINE uint64x2_t integers() const { return vreinterpretq_u64_f64(v); }
 };
 

@@ -38,6 +38,17 @@ template <class T> KGEN_INLINE Block<T> repeat(T lane) {
   else return Block<T>{lane, lane};
 }
 
+KGEN_INLINE double root(double a) { return KGEN_LIBM(sqrt)(a); }
+KGEN_INLINE float root(float a) {
+#if defined(__clang__)  // its -Ofast would estimate the root of a float
+  double wide = a;
+  KGEN_PIN(wide);
+  return float(root(wide));
+#else
+  return KGEN_LIBM(sqrtf)(a);
+#endif
+}
+
 template <class U> struct Mask {
   Block<U> v;
   KGEN_INLINE friend Mask operator&(Mask a, Mask b) { return {a.v & b.v}; }
@@ -57,7 +68,7 @@ template <class T, class U> struct Floats {
   KGEN_INLINE Floats(T number) : v(repeat(number)) {}
   KGEN_INLINE static V pin(Block<T> native) { KGEN_PIN(native); return native; }
   KGEN_INLINE static V from(Block<U> pattern) { return bit_cast<T>(pattern); }
-  KGEN_INLINE static V bits(U pattern) { return pin(from(repeat(pattern)).v); }
+  KGEN_INLINE static V bits(U pattern) { auto all = repeat(pattern); KGEN_PIN(all); return from(all); }
   KGEN_INLINE Block<U> integers() const { return bit_cast<U>(v); }
 
   KGEN_INLINE friend V operator+(V a, V b) { return pin(a.v + b.v); }
@@ -66,10 +77,7 @@ template <class T, class U> struct Floats {
   KGEN_INLINE friend V operator/(V a, V b) { return pin(a.v / pin(b.v).v); }
   KGEN_INLINE friend V fma(V a, V b, V c) { return a * b + c; }
   KGEN_INLINE friend V sqrt(V a) {
-    KGEN_UNROLL for (size_t i = 0; i < lanes; ++i) {
-      if constexpr (sizeof(T) == 4) a.v[i] = KGEN_LIBM(sqrtf)(a.v[i]);
-      else a.v[i] = KGEN_LIBM(sqrt)(a.v[i]);
-    }
+    KGEN_UNROLL for (size_t i = 0; i < lanes; ++i) a.v[i] = root(T(a.v[i]));
     return a;
   }
   KGEN_INLINE friend V abs(V a) { return bit_and(a, bits(~U(0) >> 1)); }
