@@ -49,6 +49,7 @@ class AccuracyReport:
     __repr__ = __str__
 
 
+@np.errstate(all="ignore")
 def check(request: Request, run: Callable[[Request], Compiled], exhaustive: bool) -> AccuracyReport:
     if exhaustive and (request.dtype is not FLOAT32 or len(request.operands) != 1):
         raise ValueError(

@@ -9,7 +9,7 @@ from kgen.approx.fit import Floats
 from kgen.ir.dtypes import DType
 
 # (binades away from 1, samples for each binade)
-_DENSITIES = ((3, 40), (6, 20), (12, 6), (32, 1), (128, 1 / 2), (1024, 1 / 24))
+_DENSITIES = ((3, 40), (6, 20), (8, 14), (12, 6), (32, 1), (128, 1 / 2), (1024, 1 / 24))
 
 
 def line(dtype: DType, seed: int, density: float = 1) -> Floats:

@@ -1,16 +1,19 @@
 """Lower one formula to machine operations that are measured to keep the contract."""
 
+import math
 from dataclasses import dataclass, replace
 
 from kgen.approx.contract import Contract
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
-from kgen.ir.node import Node, var
+from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
-from kgen.passes.expand import expand, expand_all
+from kgen.ir.text import as_text
+from kgen.passes.expand import expand
 from kgen.passes.multivariate.parts import Part, find_parts
 from kgen.passes.multivariate.repair import Cloud, repair
 from kgen.passes.univariate.choose import Choice, choose
+from kgen.passes.widen import step_by_step
 
 LARGEST_PART = 1500  # nodes; larger functions of one variable are sampled like those of several
 
@@ -36,37 +39,31 @@ class Lowerer:
     def lower(self, formula: Node, contract: Contract) -> Output:
         m = replace(self.m, relaxed=not contract.plain)
         known = {var(name): var(name, m.dtype) for name in formula.variables}
+        if not known or formula in known:
+            return Output(expand(formula, m, known), ("nothing to compute",))
         parts = find_parts(formula)
-        if (
-            not parts
-            and not any(node.op is Op.CALL or node.op is Op.DIV for node in walk([formula]))
-            and len(known) < 2
-        ):
-            return Output(expand(formula, m, known), ("exact as it stands",))
-        body = (
-            formula.args[2]
-            if formula.op is Op.SELECT and formula.args[1].number != formula.args[1].number
-            else formula
-        )
-        whole = next((part for part in parts if part.node is body and part.argument.op is Op.VAR), None)
-        if whole and (choice := self._choose(whole, m, contract, required=True)):
-            known[body] = choice.form.build(known[whole.argument])
-            point = {whole.argument.value: choice.point}
-            return Output(expand(formula, m, known), choice.form.notes, choice.error, point, choice.samples)
+        guarded = formula.op is Op.SELECT and formula.args[1] is const(math.nan)
+        for part in parts[::-1]:
+            whole = part.argument.op is Op.VAR and (
+                part.node is formula or (guarded and part.node is formula.args[2])
+            )
+            if whole and (choice := self._choose(part, m, contract, required=True)):
+                known[part.node] = choice.form.build(known[part.argument])
+                point = {part.argument.value: choice.point}
+                return Output(
+                    expand(formula, m, known), choice.form.notes, choice.error, point, choice.samples
+                )
 
         notes: list[str] = []
         for part in filter(_worth_a_survey, parts):
             if choice := self._choose(part, m, replace(contract, inner=True), required=False):
                 known[part.node] = choice.form.build(expand(part.argument, m, known))
-                name = part.argument.value if part.argument.op is Op.VAR else "a subexpression"
                 notes += [
-                    f"a part that is a function of {name}:",
-                    *(f"  {note}" for note in choice.form.notes),
+                    f"the part {as_text(part.node, 60)}, as a function of {as_text(part.argument, 40)}:"
                 ]
-        cloud = Cloud(formula, contract, self._cloud_steps) if formula.variables else None
-        if cloud is None:
-            return Output(expand(formula, m, known), ("a constant",))
-        outcome = repair(formula, expand_all(formula, m, known), cloud, m)
+                notes += [f"  {note}" for note in choice.form.notes]
+        cloud = Cloud(formula, contract, self._cloud_steps // (1 if contract.promised else 4))
+        outcome = repair(formula, step_by_step(formula, m, known), cloud, m)
         worst = int(outcome.errors.argmax())
         point = {name: float(column[worst]) for name, column in cloud.points.items()}
         return Output(
@@ -79,7 +76,11 @@ class Lowerer:
         if key not in self._choices and size <= LARGEST_PART and (required or self._surveys > 0):
             self._searches, self._surveys = self._searches - 1, self._surveys - 1
             self._choices[key] = choose(
-                key[0], m, contract, self._searches >= 0 and size < 200, min(1, 150 / size)
+                key[0],
+                m,
+                contract,
+                self._searches >= 0 and size < 200,
+                min(1 if contract.promised else 0.5, 150 / size),
             )
         return self._choices.get(key)
 

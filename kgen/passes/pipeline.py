@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import add, mul
 
+import numpy as np
+
 from kgen.approx.contract import Contract
 from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel, Report, Request, Verdict
@@ -14,6 +16,7 @@ from kgen.ir.text import as_text
 from kgen.passes.conditionals import bind, lower_conditionals, round_thresholds, specialize
 from kgen.passes.cost import usual_path
 from kgen.passes.differentiate import attach, differentiate
+from kgen.passes.multivariate.parts import gather_parts
 from kgen.passes.multivariate.separate import separate
 from kgen.passes.output import Lowerer
 from kgen.passes.stabilize import stabilize
@@ -32,7 +35,7 @@ def prepared(formula: Node, names: Sequence[str], request: Request) -> tuple[Nod
     """One output as exact mathematics with machine selects, and what is asked of it."""
     original = round_thresholds(attach(bind(formula, request.constants)), request.dtype)
     # Derivatives come before regrouping, while each operand still stands by itself.
-    body = separate(stabilized(formula, names, request.constants))
+    body = gather_parts(separate(stabilized(formula, names, request.constants)))
     # Thresholds are rounded before ranges settle them, and guards come last, so that no rewrite drops one.
     body = specialize(round_thresholds(body, request.dtype), {})
     plain = not names and original.op is Op.CALL and [arg.op for arg in original.args] == [Op.VAR]
@@ -46,6 +49,7 @@ def output_name(request: Request, names: Sequence[str], index: int) -> str:
     return f"{name} [{index}]" if len(request.formulas) > 1 else name
 
 
+@np.errstate(all="ignore")  # candidates overflow and divide by zero as a matter of course
 def lower(request: Request) -> tuple[Kernel, Report]:
     m = Machine(request.dtype, request.target, request.latency)
     lowerer = Lowerer(m, len(request.derivatives) * len(request.formulas))

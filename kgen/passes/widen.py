@@ -2,15 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 from kgen.approx import balls
+from kgen.approx import functions as fn
 from kgen.approx.pairs import Pair
 from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.graph import rewrite, walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, apply, isnan, select, truth, var
 from kgen.ir.ops import Op
-from kgen.passes.expand import expand
+from kgen.ir.ranges import analyse
+from kgen.passes.expand import Assumed, expand, expand_all
+
+
+def step_by_step(
+    formula: Node, m: Machine, known: Mapping[Node, Node], assumed: Assumed = None
+) -> dict[Node, Node]:
+    """Like `expand_all`, but a large angle carries its rounding error.
+
+    Where a wave is flat that error is of second order, and no unit allows for it. Samples seldom land there.
+    """
+    steps, ranges = expand_all(formula, m, known, assumed), analyse([formula], assumed)
+    large = 2.0 ** (m.dtype.fraction_bits // 2)
+    waves = [
+        node
+        for node in steps
+        if node.op is Op.CALL and node.value.periodic and node.variables and node not in known
+    ]
+    angles = [wave.args[0] for wave in waves if not ranges[wave.args[0]].within(-large, large)]
+    if angles and m.relaxed:
+        mask = reduce(or_, [abs(steps[angle]) > large for angle in angles])
+        steps[formula] = m.rarely(mask, carry(formula, m, known), steps[formula])
+    return steps
 
 
 def widen(formula: Node, m: Machine, operands: Mapping[Node, Node]) -> Node:
@@ -40,8 +65,10 @@ def _in_pairs(formula: Node, m: Machine, operands: Mapping[Node, Node], whole_ca
     m = replace(m, ranges={}, relaxed=False)
     pairs = {name: Pair.of(m, x) for name, x in operands.items()}
     masks: dict[Node, Node] = {}
-    for node in walk([formula], stop=lambda node: not node.variables):
+    for node in walk([formula], stop=lambda node: node in operands or not node.variables):
         args = [pairs[arg] for arg in node.args if arg in pairs]
+        if node in operands:
+            continue
         if node.is_condition:
             masks[node] = (
                 _mask(node, args, masks) if node.variables else truth(bool(balls.constant(node)), m.dtype)
@@ -53,7 +80,7 @@ def _in_pairs(formula: Node, m: Machine, operands: Mapping[Node, Node], whole_ca
             pairs[node] = node.value.expand_pair(m, *args) if whole_calls else _first_order(node, args, m)
         elif node.op is Op.SELECT:
             pairs[node] = Pair.select(masks[node.args[0]], *args)
-        elif node not in pairs:
+        else:
             pairs[node] = _arithmetic(node.op, *args)
     return pairs[formula].high
 
@@ -79,6 +106,12 @@ def _first_order(node: Node, args: list[Pair], m: Machine) -> Pair:
     names = [var(f"argument{i}") if arg.variables else arg for i, arg in enumerate(node.args)]
     highs = {name: arg.high for name, arg in zip(names, args, strict=True)}
     value, correction = expand(node.value(*names), m, highs), m.const(0)
+    if node.value in (fn.sin, fn.cos) and args[0].low.number != 0:  # exactly, by the sum of angles
+        low = select(abs(args[0].low) < 2.0**10, args[0].low, 0)
+        cosine, sine = (
+            function.expand(m, m.known(low, -(2.0**10), 2.0**10)) for function in (fn.cos, fn.sin)
+        )
+        return Pair.of(m, m.fma(expand(node.value.partials(*names)[0], m, highs), sine, value * cosine))
     for partial, arg in zip(node.value.partials(*names), args, strict=True):
         if partial and arg.low.number != 0:
             # The low part of a huge argument is no small step.

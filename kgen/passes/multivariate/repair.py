@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kgen.approx import sampling
 from kgen.approx.contract import Contract
 from kgen.approx.fit import Floats
 from kgen.approx.reference import Reference
-from kgen.ir.dtypes import FLOAT32
+from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
@@ -22,6 +24,7 @@ from kgen.ir.ranges import analyse
 from kgen.passes.algebra import ADDITIVE
 from kgen.passes.conditionals import undefined
 from kgen.passes.expand import expand
+from kgen.passes.multivariate.rescale import rescale
 from kgen.passes.multivariate.series import find_singularities
 from kgen.passes.widen import carry, widen
 
@@ -39,13 +42,15 @@ class Cloud:
         self.points = sampling.cloud(names, contract.dtype, count, seed)
         self.samples = self.reference.sample_with_limits(self.points, contract)
 
-    def errors(self, got: np.ndarray, excuse: bool) -> Floats:
+    def errors(self, got: NDArray[Any], excuse: bool) -> Floats:
         """With `excuse`, a few points beside multiple roots may be off by the bound times epsilon."""
         errors = self.samples.errors(np.broadcast_to(got, self.samples.value.shape))
         with np.errstate(invalid="ignore"):
             lenient = errors * self.samples.unit / self.contract.dtype.epsilon
-        beside_roots = (errors > self.contract.bound) & (lenient <= self.contract.bound)
-        return np.where(beside_roots, lenient, errors) if excuse and beside_roots.mean() <= 0.005 else errors
+        beside_roots = (
+            (errors > self.contract.bound / 2) & (lenient <= self.contract.bound / 2) & (lenient < errors / 4)
+        )
+        return np.where(beside_roots, lenient, errors) if excuse and beside_roots.mean() <= 0.008 else errors
 
 
 @dataclass(frozen=True)
@@ -57,41 +62,54 @@ class Outcome:
 
 def repair(formula: Node, steps: Mapping[Node, Node], cloud: Cloud, m: Machine) -> Outcome:
     """The first candidate that passes, or else the one with the fewest misses. `steps` is the plain expansion."""
-    contract, tried = cloud.contract, []
-    for node, notes in _candidates(formula, steps, m):
-        (got,) = evaluate([node], cloud.points, m.target)
-        tried.append(Outcome(node, notes, cloud.errors(got, excuse=True)))
-        if cloud.errors(got, cloud.reference.periodic).max() <= contract.bound:
-            return tried[-1]
-    return min(tried, key=lambda outcome: (outcome.errors > contract.bound).sum())
+    bound = cloud.contract.bound
 
+    def run(node: Node) -> NDArray[Any]:
+        return evaluate([node], cloud.points, m.target)[0]
 
-def _candidates(
-    formula: Node, steps: Mapping[Node, Node], m: Machine
-) -> Iterator[tuple[Node, tuple[str, ...]]]:
     fast = steps[formula]
-    yield fast, ()
-    if m.dtype is not FLOAT32 and len(walk([formula])) > _MOST_NODES_IN_PAIRS:
+    got = run(fast)
+    tried = [Outcome(fast, (), cloud.errors(got, excuse=True))]
+    if cloud.errors(got, cloud.reference.periodic).max() <= 0.9 * bound:
+        return tried[0]
+    extreme = ~(abs(fast) < math.inf) | _underflows(steps, m)
+    doubts = [(extreme, "where a step overflows or underflows")]
+    doubts += [
+        (extreme | _cancels(steps, 2.0**-bits, m), f"where a sum loses {bits} bits") for bits in (6, 4, 2, 1)
+    ]
+    doubts.append((truth(True, m.dtype), "everywhere"))
+    lanes = [run(doubt) for doubt, _ in doubts]
+    for slow, how, notes in _remedies(formula, m):
+        careful = run(slow)
+        for (doubt, where), doubted in zip(doubts, lanes, strict=True):
+            mixed = np.where(doubted, careful, got)
+            tried.append(
+                Outcome(
+                    m.rarely(doubt, slow, fast), (f"{where}: {how}", *notes), cloud.errors(mixed, excuse=True)
+                )
+            )
+            # A formula that cancels has a long tail of errors, which the samples only begin to show.
+            if cloud.errors(mixed, cloud.reference.periodic).max() <= 0.65 * bound:
+                return tried[-1]
+    return min(tried, key=lambda outcome: ((outcome.errors > bound).sum(), outcome.errors.max()))
+
+
+def _remedies(formula: Node, m: Machine) -> Iterator[tuple[Node, str, list[str]]]:
+    """The least code first."""
+    narrow = m.dtype is FLOAT32
+    if not narrow and len(walk([formula])) > _MOST_NODES_IN_PAIRS:
         return
     operands = {var(name): var(name, m.dtype) for name in formula.variables}
     singularities = find_singularities(formula, m.dtype)
-    notes = tuple(f"near {each.place}: a series" for each in singularities)
-    extreme = ~(abs(fast) < math.inf) | _underflows(steps, m)
-    doubts = [(extreme, "a step overflows or underflows")]
-    doubts += [(extreme | _cancels(steps, 2.0**-bits, m), f"a sum loses over {bits} bits") for bits in (5, 2)]
-    remedies = [(carry, "rounding errors carried along")] if m.dtype is not FLOAT32 else []
-    for remedy, how in [*remedies, (widen, "twice the precision")]:
-        if m.dtype is FLOAT32:
-            slow = widen(
-                reduce(lambda y, each: select(each.near, each.series, y), singularities, formula), m, operands
-            )
-        else:
-            slow = remedy(formula, m, operands)
+    wide = replace(m, dtype=FLOAT64)
+    notes = [f"near {each.place}: a series" for each in singularities]
+    for remedy, how in [(carry, "rounding errors carried along"), (widen, "twice the precision")][narrow:]:
+        for spelling in dict.fromkeys([formula, rescale(formula)]):
+            slow = remedy(spelling, m, operands)
             for each in singularities:
-                slow = select(expand(each.near, m, operands), carry(each.series, m, operands), slow)
-        for doubt, why in doubts:
-            yield m.rarely(doubt, slow, fast), (f"where {why}: {how}", *notes)
-        yield slow, (f"everywhere: {how}", *notes)
+                near = expand(each.near, wide, {name: wide.convert(x) for name, x in operands.items()})
+                slow = select(m.convert(near), (widen if narrow else carry)(each.series, m, operands), slow)
+            yield slow, how + ("" if spelling is formula else ", with exponents kept apart"), notes
 
 
 def _underflows(steps: Mapping[Node, Node], m: Machine) -> Node:

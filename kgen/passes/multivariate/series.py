@@ -17,12 +17,14 @@ from kgen.ir.dtypes import DType
 from kgen.ir.graph import rebuild, substitute, walk
 from kgen.ir.node import Node, const, equal, isnan, select, var
 from kgen.ir.ops import Op
+from kgen.ir.text import as_text
 from kgen.passes.algebra import ADDITIVE, Product, total
-from kgen.passes.conditionals import specialize
+from kgen.passes.conditionals import specialize, undefined
 from kgen.passes.differentiate import differentiate
 from kgen.passes.stabilize import stabilize
 
 _TERMS = 4
+_HAIR = 2.0**-100
 _DEEPEST = 4  # orders that may cancel
 _MOST_NODES = 250
 _MOST_SINGULARITIES = 3
@@ -54,29 +56,20 @@ def find_singularities(formula: Node, dtype: DType) -> list[Singularity]:
             except _NoSeries:
                 continue
             places.add(place)
-            found.append(_patch(terms, variable, root, dtype))
+            found.append(_patch(terms, variable, root, dtype, undefined(formula)))
     return found
 
 
-def _patch(terms: list[Node], variable: Node, root: Node, dtype: DType) -> Singularity:
+def _patch(terms: list[Node], variable: Node, root: Node, dtype: DType, outside: Node) -> Singularity:
     t = variable - root
     a, b, c, d = terms
-    head, rest = abs(a) + abs(b * t), (abs(c) + abs(d * t)) * (t * t)
-    # If two orders shrink the terms by the root of epsilon, four shrink them by epsilon.
-    converged = (rest <= head * (math.sqrt(dtype.epsilon) / 16)) & (abs(t) <= (1 + abs(root)) / 64)
+    head, rate = abs(a) + abs(b * t), math.sqrt(math.sqrt(dtype.epsilon)) / 4
+    # At this rate for each order, the first term left out is far below epsilon. Either of two may vanish.
+    converged = (abs(c * t * t) <= head * (rate * rate)) & (abs(d * t * t * t) <= head * (rate * rate * rate))
+    converged &= abs(t) <= (1 + abs(root)) / 64
     near = converged | equal(t, 0) | (abs(t) < dtype.epsilon**2) & equal(head, 0)
     series = a + select(equal(t, 0), 0, t * (b + t * (c + t * d)))
-    return Singularity(near & ~isnan(series), series, f"{variable.value} = {_text(root)}")
-
-
-def _text(root: Node) -> str:
-    return (
-        f"{float(root.value):g}"
-        if root.op is Op.CONST
-        else root.value
-        if root.op is Op.VAR
-        else "a function of the others"
-    )
+    return Singularity(near & ~outside & ~isnan(series), series, f"{variable.value} = {as_text(root)}")
 
 
 def _suspects(formula: Node, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
@@ -155,6 +148,9 @@ def _taylor_terms(function: Node) -> list[Node]:
 class _Expansion:
     def __init__(self, formula: Node, variable: Node, root: Node) -> None:
         self.formula, self.variable, self.root = formula, variable, root
+        self.beside = (
+            root + _HAIR if root.op is Op.CONST else root
+        )  # an arm that holds only at the root is passed over
 
     def terms(self) -> list[Node]:
         zeros = [const(0)] * (_TERMS + _DEEPEST - 1)
@@ -181,7 +177,7 @@ class _Expansion:
             case ((Op.ADD | Op.SUB | Op.SELECT), [a, b]):
                 order, condition = (
                     min(a.order, b.order),
-                    [substitute(arg, {self.variable: self.root}) for arg in node.args[:-2]],
+                    [substitute(arg, {self.variable: self.beside}) for arg in node.args[:-2]],
                 )
                 if condition and condition[0].op is Op.TRUTH:
                     return a if condition[0].value else b

@@ -178,7 +178,10 @@ def _fit(survey: Survey, chart: Chart, low: float, high: float) -> Form | None:
         return None
     y = _horner(variable, terms)
     y = factor * fn.exp2(y) if chart.exponential else chart.scale(y)
-    return from_formula(survey, y, f"{chart.name}, of degree {len(terms) - 1}", low, high)
+    form = from_formula(survey, y, f"{chart.name}, of degree {len(terms) - 1}", low, high)
+    # A stretch far from zero holds few of the survey's samples, so the fit's own count too.
+    errors = samples.errors(survey.run(form.build(survey.input), x))
+    return form if errors.max() <= 0.8 * survey.contract.goal else None
 
 
 def _column(formula: Node, points: list[Any]) -> list[Any]:

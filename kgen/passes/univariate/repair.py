@@ -104,7 +104,12 @@ class Repairer:
                 if not (
                     survey.samples.known[end + 1 : -1] if step > 0 else survey.samples.known[1:end]
                 ).any():
-                    end = last if step > 0 else first
+                    outermost = last if step > 0 else first
+                    end = outermost - step * (
+                        end != outermost
+                        and bool(survey.samples.known[outermost])
+                        and errors[outermost] <= goal
+                    )
                 inside = first <= end + step <= last
                 ends.append(end + step if inside and not _adjacent(survey, end, end + step) else end)
             yield ends[0], ends[1]

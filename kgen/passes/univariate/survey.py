@@ -16,8 +16,8 @@ from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
 from kgen.ir.ranges import Range, analyse
 from kgen.passes.conditionals import specialize, undefined
-from kgen.passes.expand import expand
 from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
+from kgen.passes.widen import step_by_step
 
 EVERYWHERE = slice(None)
 
@@ -69,7 +69,9 @@ class Survey:
         """The formula step by step, without what inputs from `low` to `high` do not need."""
         assumed = {X: Range(low, high)}
         formula = specialize(self.formula, assumed)
-        return Form(lambda x: expand(formula, self.m, {X: x}, assumed), ("computed step by step",))
+        return Form(
+            lambda x: step_by_step(formula, self.m, {X: x}, assumed)[formula], ("computed step by step",)
+        )
 
     def run(self, node: Node, x: Floats) -> Any:
         (got,) = evaluate([node], {"x": x.ravel()}, self.m.target)
@@ -119,7 +121,11 @@ class Survey:
         """At an infinity or a 0/0, demand the limit. At a corner, do not take the jump for a slope."""
         point, sample = float(self.x[index]), self.samples[index : index + 1]
         if sample.known[0]:
-            sample.unit[:] = min(sample.unit[0], 4 * self.samples.unit[[index - 1, index + 1]].min())
+            beside = max(
+                *self.samples.unit[[index - 1, index + 1]],
+                *self.contract.unit(sample.value, 0 * sample.drift),
+            )
+            sample.unit[:] = min(sample.unit[0], 4 * beside)
         elif (value := self._limit(point)) is not None:
             sample.value[:], sample.excess[:] = self.m.dtype.round(value), 0
             exactly = self.m.dtype.tiny * self.m.dtype.epsilon
@@ -129,7 +135,8 @@ class Survey:
 
     def _limit(self, point: float) -> float | None:
         if math.isinf(point):
-            return limits.limit(self.curve, point, int(math.copysign(1, point)))
+            found = limits.limit(self.curve, point, int(math.copysign(1, point)))
+            return math.nan if found is None and self.reference.periodic else found
         with np.errstate(invalid="ignore"):
             got = float(self.run(self.as_written().build(self.input), np.array([point]))[0])
         sides = {limits.limit(self.curve, point, side) for side in (-1, 1)} - {None}
