@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from chart import draw
-from formulas import FORMULAS, GROUPS, NUMPY, activation, backward, forward
+from formulas import FORMULAS, GROUPS, activation, expected
 from harness import SIZES, Table, checked, micro, options, prepare, race
 from peers import PEERS
 from tqdm import tqdm
@@ -62,17 +62,16 @@ def measure(name, is_backward, peers, args):
     ours = f.approximate(args.tolerance) if args.tolerance else f
     contenders = {"kgen": lambda *arrays: partial(ours.vjp if is_backward else ours, *arrays)}
     contenders |= {label: made for label in peers if (made := PEERS[label](name, is_backward, args.dtype))}
-    in_doubles = (backward if is_backward else forward)(FORMULAS[name], NUMPY)
     random, row = np.random.default_rng(1), Row(name, is_backward, {}, {})
     for size in args.sizes:
         arrays = [random.uniform(-1, 1, size)] * is_backward
         arrays += [random.normal(0, args.spread, size), *random.normal(0, 1, (len(f.required) - 1, size))]
         arrays = [array.astype(args.dtype) for array in arrays]
-        want = in_doubles(*(array.astype(np.float64) for array in arrays))
+        want = expected(name, is_backward, arrays)
         calls = {label: contender(*arrays) for label, contender in contenders.items()}
         # This shows that all compute the same function. How well they do is for `worst_errors`.
         checked(f"kgen's {row.title}", calls["kgen"], want, 2 * (args.tolerance or 0) + 1e-5)
-        for label in calls.keys() - {"kgen"} if args.spread <= 1 else ():
+        for label in calls.keys() - {"kgen"} if args.spread <= 1 else ():  # further out, peers overflow
             checked(f"{label}'s {row.title}", calls[label], want, 1e-3)
         floor = partial(np.multiply, *arrays[:2]) if len(arrays) > 1 else arrays[0].copy
         row.seconds[size] = race(calls | {"floor": floor}, rounds=15 if size < 10**6 else 5)

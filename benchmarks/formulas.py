@@ -111,3 +111,14 @@ def activation(name):
     if name in CUSTOM:
         return kgen.activation(forward(CUSTOM[name], vocabulary(kgen)), name=name)
     return getattr(kgen.activations, name)
+
+
+def expected(name, is_backward, arrays):
+    """The results in doubles. Where the spelling overflows even so, they are those of the float64 kernel."""
+    doubles = [array.astype(np.float64) for array in arrays]
+    want = np.array((backward if is_backward else forward)(FORMULAS[name], NUMPY)(*doubles), ndmin=2)
+    undefined = np.isnan(sum(doubles))  # a comparison in the spelling may hide a NaN
+    if not (np.isfinite(want) | undefined).all():
+        f = activation(name)
+        want = np.where(np.isfinite(want), want, (f.vjp if is_backward else f)(*doubles))
+    return tuple(np.where(undefined, np.nan, want))

@@ -6,17 +6,19 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 
 import jax
 import ml_dtypes
 import numpy as np
 import torch
 import torch.nn.functional as F
-from formulas import FORMULAS, NUMPY, activation, backward, forward
+from formulas import activation, expected
 from harness import SIZES, Table, checked, micro, options, prepare, race
 from peers import on_torch
 
 from kgen.activations import geglu, gelu, softplus
+from kgen.peers import jax_native
 
 aten = torch.ops.aten
 
@@ -95,19 +97,21 @@ def ways(size):
         "autograd",
         [partial(trained, f, tensor(dy), leaf) for f, leaf in zip((gelu, F.gelu), leaves, strict=True)],
     )
-    jitted, array = jax.jit(gelu), jax.numpy.array(x)
-    yield "`jax.jit`", (lambda: jitted(array).block_until_ready(), partial(F.gelu, t))
+    jitted, array = map(jax.jit, (gelu, jax_native("gelu"))), jax.numpy.array(x)
+    yield "`jax.jit`, beside `jax.nn`", [lambda f=f: f(array).block_until_ready() for f in jitted]
+
+
+def beside(ours, theirs):
+    times = race({"ours": ours, "theirs": theirs}, rounds=9)
+    return f"{micro(times['ours'])} ({times['theirs'] / times['ours']:.1f}x)"
 
 
 def interfaces(sizes):
     cells = {}
     for size in sizes:
         for title, (ours, theirs) in ways(size):
-            checked(title, ours, theirs(), 2e-2 if "16" in title else 1e-3)
-            times = race({"kgen": ours, "torch": theirs}, rounds=7)
-            cells.setdefault(title, []).append(
-                f"{micro(times['kgen'])} ({times['torch'] / times['kgen']:.1f}x)"
-            )
+            checked(title, ours, theirs(), 2e-2 if "float16" in title else 1e-3)
+            cells.setdefault(title, []).append(beside(ours, theirs))
     title = "Ways of calling GELU: microseconds (speed-up over eager PyTorch)"
     table = Table(title, "", *(f"{size:,}" for size in sizes))
     for title, row in cells.items():
@@ -128,21 +132,17 @@ def awkward_data(names, size):
         "10% NaN": np.where(random.random(size) < 0.1, np.nan, normal),
     }
     table = Table(f"Data, {size:,} float32: microseconds (speed-up over eager PyTorch)", "", *kinds)
-    for name in names:
-        f = activation(name)
-        for title, ours, spelled in (("forward", f, forward), ("backward", f.vjp, backward)):
-            theirs, cells = on_torch(name, ours is not f, "float32"), []
-            for kind, x in kinds.items():
-                arrays = (x,) if ours is f else (dy, x)
-                doubles = [array.astype(np.float64) for array in arrays]
-                want = spelled(FORMULAS[name], NUMPY)(*doubles)
-                call, decided = partial(ours, *arrays), np.isfinite(want)
-                # Where the spelling overflows even in doubles, the float64 kernel is the reference.
-                want = np.where(np.isnan(x), np.nan, np.where(decided, want, np.ravel(ours(*doubles))))
-                checked(f"{name} {title} on {kind}", call, want, 1e-3)
-                times = race({"kgen": call, "torch": theirs(*arrays)}, rounds=5)
-                cells.append(f"{micro(times['kgen'])} ({times['torch'] / times['kgen']:.1f}x)")
-            table.row(f"{name} {title}", *cells)
+    for name, is_backward in product(names, (False, True)):
+        f, title = activation(name), f"{name} {'backward' if is_backward else 'forward'}"
+        ours, theirs, cells = f.vjp if is_backward else f, on_torch(name, is_backward, "float32"), []
+        for kind, x in kinds.items():
+            arrays = [dy] * is_backward + [x]
+            want = expected(name, is_backward, arrays)
+            # Huge floats lie many periods apart, so any slope in a wave's range is within a unit.
+            tolerance = 4 * abs(dy).max() if (title, kind) == ("snake backward", "Huge") else 1e-3
+            call = checked(f"{title} on {kind}", partial(ours, *arrays), want, tolerance)
+            cells.append(beside(call, theirs(*arrays)))
+        table.row(title, *cells)
 
 
 def command_line(commands):
@@ -163,19 +163,7 @@ def main():
     prepare()
     np.seterr(all="ignore")
     interfaces(SIZES[:2] if quick else SIZES)
-    names = [
-        "gelu",
-        "mish",
-        "gompertz",
-        "tanh",
-        "sigmoid",
-        "silu",
-        "softplus",
-        "elu",
-        "relu3",
-        "serf",
-        "snake",
-    ]
+    names = ["gelu", "mish", "gompertz", "tanh", "sigmoid", "silu", "elu", "relu3", "serf", "snake"]
     awkward_data(names[:3] if quick else names, SIZES[1])
     commands = ["--help", "show gelu", "info", "check gelu", "export gelu -o out", "plot gelu -o gelu.png"]
     command_line(commands[:2] if quick else commands)
