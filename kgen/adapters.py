@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kgen.frontend import inline
 from kgen.frontend.tracer import Tracer
-
-T = TypeVar("T")
+from kgen.runtime.dynamo import untraced
 
 
 class Adapter(NamedTuple):
@@ -26,15 +25,6 @@ _MODULES = {_TORCH: "kgen.torch", _JAX: "kgen.jax", _CONTAINERS: "kgen.container
 # By the package that defines an array type, or one of its bases.
 _FRAMEWORKS = {"torch": _TORCH, "jax": _JAX, "jaxlib": _JAX}
 _ranks: dict[type, int] = {}
-
-
-def untraced(function: T) -> T:
-    """Have torch.compile call the function once, in place of tracing it. It must give plain data.
-
-    This is the mark of `torch.compiler.assume_constant_result`, made without importing PyTorch.
-    """
-    vars(function)["_dynamo_marked_constant"] = True
-    return function
 
 
 def adapter_for(operands: tuple[Any, ...]) -> Adapter | None:

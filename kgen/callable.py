@@ -12,12 +12,13 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kgen.adapters import adapter_for, summed_to, untraced
+from kgen.adapters import adapter_for, summed_to
 from kgen.errors import KgenError
 from kgen.frontend import Definition, decode, define, encode
 from kgen.ir.dtypes import DTYPES, DType
 from kgen.ir.kernel import Request
 from kgen.runtime import arrays, native
+from kgen.runtime.dynamo import uncompiled, untraced
 from kgen.runtime.lowering import lowered
 from kgen.runtime.routine import Routine, routine, scalar_function, ufunc
 from kgen.specification import Names, Specification
@@ -227,7 +228,7 @@ def activation(function: Any = None, args: Sequence[Any] | None = None, name: st
     """Make an Activation of a Python function, or of a SymPy expression in the symbols `args`."""
     if function is None:
         return partial(activation, args=args, name=name)
-    return Activation(define(function, args, name))
+    return Activation(uncompiled(define, function, args, name))
 
 
 def _working_type(dtype: DTypeLike) -> DType:

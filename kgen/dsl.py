@@ -1,7 +1,6 @@
 """The DSL's functions: they build formulas from tracers and SymPy, and compute on numbers and arrays."""
 
 from collections.abc import Callable
-from functools import cache
 from inspect import Parameter, Signature, signature
 from typing import Any
 
@@ -12,6 +11,7 @@ from kgen.frontend.paths import current
 from kgen.frontend.spellings import Operation
 from kgen.frontend.symbolic import apply_symbolically
 from kgen.frontend.vocabulary import CONDITIONALS
+from kgen.runtime.dynamo import untraced
 
 # The operands' names, for the functions of two.
 _PAIRS = {"atan2": ("y", "x"), "power": ("x", "p")}
@@ -24,17 +24,23 @@ def _public(name: str, operation: Operation, declared: Signature, doc: str | Non
             bound = declared.bind(*args, **named)
             bound.apply_defaults()
             args = bound.args
-        if current.get() or any(map(is_symbolic, args)):
+        if _is_tracing() or any(is_symbolic(arg) for arg in args):
             result = apply_symbolically(lambda *nodes: [operation(*nodes)], args)[0]
             return _as_relation(result) if name in _PREDICATES and not current.get() else result
         given = {key: arg for key, arg in zip(declared.parameters, args, strict=True) if arg is not None}
-        result = compiled(tuple(given))(*given.values())
+        result = getattr(function, keep_compiled(tuple(given)))(*given.values())
         # A Python number stays one, so that it does not widen the float32 arrays that it meets.
         if all(type(arg) in (bool, int, float) for arg in given.values()):
             result = float(result)
         return result == 1 if name in _PREDICATES else result
 
-    @cache
+    @untraced
+    def keep_compiled(operands: tuple[str, ...]) -> str:
+        """Gives the name of the attribute that holds the Activation, which torch.compile can follow."""
+        if (attribute := "_".join(("_on", *operands))) not in vars(function):
+            setattr(function, attribute, compiled(operands))
+        return attribute
+
     def compiled(operands: tuple[str, ...]) -> Activation:
         def formula(**named: Any) -> Any:
             return function(**named)
@@ -47,6 +53,11 @@ def _public(name: str, operation: Operation, declared: Signature, doc: str | Non
     function.__module__, function.__doc__ = "kgen", doc
     vars(function)["__signature__"] = declared
     return function
+
+
+@untraced
+def _is_tracing() -> bool:
+    return bool(current.get())
 
 
 def _as_relation(counted: Any) -> Any:

@@ -13,7 +13,7 @@ from kgen.runtime.routine import Routine
 
 @dataclass(slots=True, unsafe_hash=True)  # never changed; a frozen one takes four times as long to make
 class Call:
-    """`f` on the operands `names`. It has a result for each of `derivatives` and, within that, each output."""
+    """`f` on the operands `names`. Results go by `derivatives` and, within each, by `f`'s outputs."""
 
     f: Activation
     names: tuple[str, ...]

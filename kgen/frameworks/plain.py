@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
@@ -46,11 +46,17 @@ class Framework:
     module: str
     operations: Mapping[Op, Callable[..., Any]]  # those that Python has no operator for
     scalar: Callable[[float, Any], Any]  # a number as an array that goes with another array
-    avoided: frozenset[str] = frozenset()  # functions to build from their definitions instead
+    # By name, where the spellings will not do: the library's function, or a formula in place of it.
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    substitutes: Mapping[str, Callable[..., Node] | None] = field(
+        default_factory=dict
+    )  # None: its definition
 
-    def spelling(self, function: Function) -> str | None:
-        own = (name for name in function.spellings if name.startswith(f"{self.module}."))
-        return None if function.name in self.avoided else next(own, None)
+    def function(self, record: Function) -> Callable[..., Any] | None:
+        if record.name in self.substitutes:
+            return None
+        own = (resolve_name(name) for name in record.spellings if name.startswith(f"{self.module}."))
+        return self.functions.get(record.name) or next(own, None)
 
 
 def evaluate(
@@ -78,7 +84,7 @@ def evaluate(
 
 
 def formulas_of(framework: Framework, call: Call, differentiable: bool = False) -> list[Node]:
-    """What to evaluate for each of the call's results. The framework may differentiate `differentiable` ones."""
+    """A formula for each result. The framework's own differentiation is right on `differentiable` ones."""
     prepare = _differentiable if differentiable else _values
     return [formula for f in call.activations for formula in prepare(framework, f, call.names)]
 
@@ -106,16 +112,15 @@ def _differentiable(framework: Framework, f: Activation, names: tuple[str, ...])
     return formulas
 
 
-def _operation(framework: Framework, node: Node) -> Callable[..., Any]:
-    if node.op is not Op.CALL:
-        return _OPERATORS.get(node.op) or framework.operations[node.op]
-    function: Callable[..., Any] = resolve_name(str(framework.spelling(node.value)))
-    return function
+def _operation(framework: Framework, node: Node) -> Any:
+    if node.op is Op.CALL:
+        return framework.function(node.value)
+    return _OPERATORS.get(node.op) or framework.operations[node.op]
 
 
 @lru_cache(maxsize=1024)
 def _schedule(formulas: tuple[Node, ...]) -> list[tuple[Node, set[Node]]]:
-    """The nodes in order, each with the operands that it is the last to need, so that arrays are freed early."""
+    """The nodes in order, each with the operands that it is the last to need, which can then be freed."""
     nodes = walk(formulas)
     last_user = {arg: node for node in nodes for arg in node.args if arg not in formulas}
     return [(node, {arg for arg in node.args if last_user.get(arg) is node}) for node in nodes]
@@ -133,8 +138,9 @@ def _spell(framework: Framework, formula: Node) -> Node:
                 return const(float(value))
         if node.op is not Op.CALL:
             return None
-        if not framework.spelling(node.value):
-            return _spell(framework, node.value.definition(*node.args))
+        if not framework.function(node.value):
+            substitute = framework.substitutes.get(node.value.name) or node.value.definition
+            return _spell(framework, substitute(*node.args))
         if len(node.args) > 1 and node.args[1].variables:  # libraries take 1**NaN to be 1, and so on
             return select(isnan(node.args[0]) | isnan(node.args[1]), math.nan, node)
         return None
@@ -149,8 +155,8 @@ def _detach(node: Node) -> Node:
 def _shield(formula: Node) -> Node:
     """Keep untaken arms out of the gradient.
 
-    Reverse mode hands such an arm a zero, which an infinite slope turns into NaN. So each step that multiplies
-    by a slope takes its operands through a select, which lets a gradient back only where the step is used.
+    Reverse mode hands such an arm a zero, which an infinite slope turns into NaN. So each step with a
+    varying slope takes its operands through a select, which lets a gradient back only where the step is used.
     """
     nodes = walk([formula])
     used = {formula: _EVERYWHERE}

@@ -6,9 +6,9 @@ from hashlib import blake2b
 from typing import Any
 
 import jax
-import jaxlib
 import numpy as np
 from jax import Array
+from jaxlib.version import __version__ as jaxlib_version
 
 from kgen.codegen.folder import TEMPLATES
 from kgen.frameworks.call import Call
@@ -43,7 +43,7 @@ def _register(call: Call) -> int:
 
 
 def _compile(routine: Routine, ports: Sequence[Any]) -> None:
-    """Run on a miniature of each port, so that errors and warnings reach the caller and not one of XLA's threads."""
+    """Run on miniatures of the ports, so that errors and warnings reach the caller and not XLA's threads."""
     arrays = [np.zeros([min(extent, 2) for extent in port.shape], port.dtype) for port in ports]
     routine.run(0, *[(x.ctypes.data, STORAGES.index(x.dtype.name), x.shape, None) for x in arrays])
 
@@ -52,7 +52,7 @@ def _compile(routine: Routine, ports: Sequence[Any]) -> None:
 def _handler() -> Any:
     source = (TEMPLATES / "frameworks" / "xla.cpp").read_text()
     flags = [f"-I{TEMPLATES}", f"-I{jax.ffi.include_dir()}"]
-    handler = library.load(("xla", jaxlib.__version__, source), lambda: source, _DECLARATIONS, flags)
+    handler = library.load(("xla", jaxlib_version, source), lambda: source, _DECLARATIONS, flags)
     capsule = jax.ffi.pycapsule(library.address(handler, "kgen_xla_handle"))
     jax.ffi.register_ffi_target(_TARGET, capsule, platform="cpu")
     return handler

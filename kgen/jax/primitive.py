@@ -1,4 +1,4 @@
-"""Calls as a JAX primitive. A `custom_jvp` would lose its rule inside `scan`, where second derivatives then fail."""
+"""Calls as a JAX primitive. A `custom_jvp` loses its rule inside `scan`, and second derivatives fail."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -27,7 +27,7 @@ def bind(call: Call, operands: Sequence[Array]) -> list[Array]:
 def _result_types(*operands: Any, call: Call) -> list[Any]:
     """A sum has the results' shape, and says how they are sharded."""
     total = jax.make_jaxpr(lambda *arrays: reduce(add, [x.astype(call.dtype) for x in arrays]))(*operands)
-    return total.out_avals * call.count
+    return list(total.out_avals) * call.count
 
 
 def _jvp(

@@ -11,7 +11,7 @@ from kgen.ir.dtypes import DTYPES
 from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel, Report, Request
 from kgen.ir.node import Node
-from kgen.runtime.cache import PACKAGE, cached, passes_fingerprint
+from kgen.runtime.cache import cached, passes_fingerprint
 
 _FORMAT = "lowered 1"  # names the layout of `_encode`
 
@@ -67,6 +67,6 @@ def _depth_inside_kgen() -> int:
     """The `stacklevel` at which the caller's warning points to the user's own line."""
     depth = 1
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(f"{PACKAGE}/"):
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("kgen", "torch", "jax"):
         depth, frame = depth + 1, frame.f_back
     return depth

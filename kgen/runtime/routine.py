@@ -16,6 +16,7 @@ from kgen.ir.kernel import Kernel, Request
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 from kgen.runtime import native
+from kgen.runtime.dynamo import uncompiled
 from kgen.runtime.library import address, load
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import runnable_target
@@ -48,7 +49,7 @@ class Routine(Protocol):
 def routine(request: Request, name: str, several: bool, warn: bool = True) -> Routine:
     """Each call's arrays decide the type, whatever `request.dtype` is. With `several`, calls give tuples."""
     runnable_target(request.target)
-    compile_variant = partial(_compile_variant, request, name, warn)
+    compile_variant = partial(uncompiled, _compile_variant, request, name, warn)
     made: Routine = native.module().Routine(compile_variant, *_port_counts(request), several, request.vjp)
     return made
 

@@ -23,9 +23,9 @@ def forward(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     if state.wants_plain_operations():
         results = plain.run(call, operands, differentiable=True)
     elif state.needs_every_rule():
-        results = Transformable.apply(call, *operands)
+        results = Transformable.apply(call, *operands)  # type: ignore[no-untyped-call]
     elif _is_recorded(operands):
-        results = Recorded.apply(call, *operands)
+        results = Recorded.apply(call, *operands)  # type: ignore[no-untyped-call]
     else:
         results = _compute(call, operands)
     return results

@@ -1,14 +1,8 @@
-"""Dynamo records a call whole. The stages after it run the call as ordinary Python, on tensors that they trace."""
+"""Dynamo records a call whole. The later stages run it as ordinary Python, on tensors that they trace."""
 
-import torch
+from torch.compiler import allow_in_graph, assume_constant_result
 
-from kgen.callable import Activation
-from kgen.torch import adapter, operator
+from kgen.torch import calls, operator
 
-
-@torch.compiler.assume_constant_result
-def digest_of(f: Activation) -> str:
-    return operator.remember(f)
-
-
-apply_by_digest = torch.compiler.allow_in_graph(adapter.apply_by_digest)
+remember = assume_constant_result(operator.remember)
+replay = allow_in_graph(calls.replay)

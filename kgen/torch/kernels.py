@@ -16,7 +16,7 @@ from kgen.torch.state import ORDINARY, WATCHERS
 
 
 def attempt(call: Call, inputs: tuple[Any, ...], wanted: list[int]) -> Any:
-    """As `run`, in native code, for ordinary CPU tensors that nothing records or watches. Else NotImplemented."""
+    """As `run` but native, on ordinary CPU tensors that nothing records or watches. Else NotImplemented."""
     if type(inputs[0]) not in ORDINARY or not inputs[0].is_cpu:  # other devices need no compiler
         return NotImplemented
     _connect()
@@ -55,5 +55,7 @@ def _connect() -> int:
     """Tell the native code about PyTorch. Gives the address of its parallel loop."""
     # The extension module's handle also finds the symbols of the libraries that it links.
     hook = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
-    native.module().use_torch(hook, ORDINARY, (*STORAGE,), WATCHERS, empty_like, torch.is_grad_enabled, forward_ad)
+    native.module().use_torch(
+        hook, ORDINARY, (*STORAGE,), WATCHERS, empty_like, torch.is_grad_enabled, forward_ad
+    )
     return hook

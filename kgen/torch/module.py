@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +16,7 @@ _FORMAT = 1
 class Module(nn.Module):
     """The activation `f` with some of its operands held. `forward` takes the others.
 
-    An `nn.Parameter` is learnt, a tensor or an array is a buffer, and a number is compiled in. With `dim`, the
+    An `nn.Parameter` is learnt, a tensor or an array is a buffer, and a number is compiled in. With `dim`,
     operands that have one axis line up with that axis of the input, and keep the shape (C,) in checkpoints.
     """
 
@@ -29,7 +30,7 @@ class Module(nn.Module):
         for name in operands:
             if name not in f.operands:
                 raise TypeError(f"{f.name} has no operand {name!r}. It has: {', '.join(f.operands)}.")
-        held = [name for name, x in operands.items() if isinstance(x, Tensor) or getattr(x, "ndim", 0)]
+        held = [name for name, x in operands.items() if isinstance(x, Tensor) or np.ndim(x)]
         numbers = {name: x for name, x in operands.items() if name not in held}
         self._configure(f.bind(**numbers) if numbers else f, dim, held)
         for name in self._held:
@@ -63,7 +64,7 @@ class Module(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """nn.Module's own state, and one entry of kgen's. Every later version must be able to read it."""
-        state: dict[str, Any] = super().__getstate__()
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
         settings = state.pop("_f"), state.pop("_dim"), state.pop("_held")
         del state["_free"]
         return {**state, "_kgen": (_FORMAT, *settings)}
@@ -72,7 +73,8 @@ class Module(nn.Module):
         version, *settings = state["_kgen"]
         if version > _FORMAT:
             raise KgenError(f"This module was saved by a later kgen (format {version}). Upgrade kgen.")
-        super().__setstate__({name: value for name, value in state.items() if name != "_kgen"})
+        own = {name: value for name, value in state.items() if name != "_kgen"}
+        super().__setstate__(own)  # type: ignore[no-untyped-call]
         self._configure(*settings)
 
     def _configure(self, f: Activation, dim: int | None, held: list[str]) -> None:
@@ -91,5 +93,5 @@ def _aligned(x: Tensor, dim: int, *inputs: Any) -> Tensor:
 
 @lru_cache(maxsize=1024)
 def _shared(f: Activation) -> Activation:
-    """One object for equal activations, because torch.compile compiles a layer anew for each that it meets."""
+    """One object for equal activations, because torch.compile compiles a layer anew for each object."""
     return f

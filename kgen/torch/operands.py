@@ -1,5 +1,6 @@
 """PyTorch's rules for the types of operands and results."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from numbers import Real
@@ -21,9 +22,8 @@ def as_tensors(operands: Sequence[Any]) -> tuple[torch.dtype, Sequence[Tensor]]:
     """The results' type, and the operands as float tensors that are no wider than its working type."""
     dtype: Any = getattr(operands[0], "dtype", None)
     for x in operands:
-        if not (
-            isinstance(x, Tensor) and x.dtype is dtype and dtype in STORAGE and x.layout is torch.strided
-        ):
+        alike = isinstance(x, Tensor) and x.dtype is dtype and dtype in STORAGE
+        if not alike or x.layout is not torch.strided or x.is_nested:
             return _promoted(operands)
     return dtype, operands
 
@@ -42,8 +42,10 @@ def _promoted(operands: Sequence[Any]) -> tuple[torch.dtype, Sequence[Tensor]]:
     work = working_type(dtype)
 
     def convert(x: Any) -> Tensor:
+        if isinstance(x, Real):  # PyTorch would refuse a number that rounds to infinity
+            x = float(x) if abs(float(x)) <= torch.finfo(work).max else float(x) * math.inf
         if not isinstance(x, Tensor):
-            return torch.scalar_tensor(float(x) if isinstance(x, Real) else x, dtype=work, device=device)
+            return torch.scalar_tensor(x, dtype=work, device=device)
         return x if x.dtype in STORAGE and x.dtype.itemsize <= work.itemsize else x.to(work)
 
     return dtype, [convert(x) for x in items]
@@ -56,6 +58,8 @@ def _is_number(operand: Any) -> bool:
 def _result_type(tensors: list[Tensor]) -> torch.dtype:
     """Floats outrank integers, and tensors that have axes outrank those that have none."""
     for x in tensors:
+        if x.is_nested and x.layout is torch.strided:
+            raise TypeError("kgen computes on nested tensors only in the layout torch.jagged.")
         if x.layout not in (torch.strided, torch.jagged):
             raise TypeError(f"kgen computes on dense tensors, not on {x.layout}. Call to_dense() first.")
         if x.dtype not in STORAGE and (x.dtype.is_complex or x.dtype.is_floating_point or x.is_quantized):

@@ -1,4 +1,4 @@
-"""The kernels as an operator, for whatever must see them: torch.compile, dispatch modes and tensor subclasses."""
+"""The kernels as an operator, for what must see them: torch.compile, dispatch modes and subclasses."""
 
 import json
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kgen.callable import Activation
+from kgen.errors import KgenError
 from kgen.frameworks.call import Call
 from kgen.torch import kernels
 
@@ -32,6 +33,10 @@ def remember(f: Activation) -> str:
 
 
 def recall(digest: str) -> Activation:
+    if digest not in _traced:
+        raise KgenError(
+            "This graph calls an activation that another process traced. Save it with torch.export."
+        )
     return _traced[digest]
 
 

@@ -1,13 +1,17 @@
 """Calls in PyTorch's own operations, for other devices and for export."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from kgen.approx import functions as fn
 from kgen.frameworks import plain
 from kgen.frameworks.call import Call
 from kgen.ir.dtypes import FLOAT32, FLOAT64
+from kgen.ir.node import Node, equal, select
 from kgen.ir.ops import Op
 from kgen.torch.operands import device_of, working_type
 
@@ -21,8 +25,28 @@ TORCH = plain.Framework(
         Op.DETACH: torch.detach,
     },
     scalar=lambda number, like: torch.scalar_tensor(number, dtype=like.dtype, device=like.device),
-    avoided=frozenset({"sign", "copysign", "hypot"}),  # the first hides a NaN, and ONNX lacks the others
+    # From 40 on, softplus is x in float64 too.
+    functions={"softplus": partial(torch.nn.functional.softplus, threshold=40)},
+    substitutes={"sign": None},  # it hides a NaN
 )
+
+# What ONNX lacks, one of PyTorch's exporters refuses and the other spells in a form that cancels.
+ONNX = replace(
+    TORCH,
+    substitutes={
+        **dict.fromkeys(
+            ["sign", "copysign", "hypot", "sinh", "cosh", "asinh", "acosh", "atanh", "exp2", "trunc", "mod"]
+        ),
+        "expm1": lambda x: fn.tanh(x / 2) * (fn.exp(x) + 1),
+        "log1p": lambda x: select(abs(x) < 0.25, _small_log1p(x), fn.log(1 + x)),
+        "erfc": lambda x: 1 - fn.erf(x),
+    },
+)
+
+
+def _small_log1p(x: Node) -> Node:
+    """The ratio undoes the rounding of 1 + x."""
+    return select(equal(1 + x, 1), x, fn.log(1 + x) * (x / ((1 + x) - 1)))
 
 
 def run(call: Call, operands: Sequence[Tensor], differentiable: bool = False) -> list[Tensor]:
@@ -30,8 +54,9 @@ def run(call: Call, operands: Sequence[Tensor], differentiable: bool = False) ->
     work, device = working_type(call.dtype), device_of(operands)
     arrays = {name: _cast(x, work) for name, x in zip(call.names, operands, strict=True)}
     arrays = {name: x if x.ndim or x.device == device else x.to(device) for name, x in arrays.items()}
-    formulas = plain.formulas_of(TORCH, call, differentiable)
-    values = plain.evaluate(TORCH, formulas, arrays, FLOAT64 if work is torch.float64 else FLOAT32)
+    framework = ONNX if differentiable and torch.onnx.is_in_onnx_export() else TORCH
+    formulas = plain.formulas_of(framework, call, differentiable)
+    values = plain.evaluate(framework, formulas, arrays, FLOAT64 if work is torch.float64 else FLOAT32)
     results: list[Tensor] = []
     for formula, value in zip(formulas, values, strict=True):
         if unused := [x for name, x in arrays.items() if name not in formula.variables]:

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active as transforming
-from torch._C import _len_torch_dispatch_stack
 from torch._C import _is_torch_function_mode_enabled as _in_function_mode
-from torch._C import _is_tracing as _jit_tracing  # type: ignore[attr-defined]
+from torch._C import _is_tracing as _jit_tracing
+from torch._C import _len_torch_dispatch_stack
 from torch._C._functorch import TransformType, get_interpreter_stack, is_legacy_batchedtensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
@@ -19,7 +19,7 @@ WATCHERS = (_len_torch_dispatch_stack, _in_function_mode, transforming, _jit_tra
 
 
 def suits_operator(x: Tensor) -> bool:
-    """Whether the dispatcher can take the tensor to a CPU kernel. Wrappers such as DTensor have no rule for it."""
+    """Whether the dispatcher can take the tensor to a CPU kernel. Wrappers such as DTensor cannot."""
     wrapper = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
     return (
         x.is_cpu
