@@ -12,7 +12,6 @@ from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
-from kgen.ir.targets import NEON
 
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
 
@@ -82,8 +81,8 @@ class Loops:
 
     def _interleaved(self) -> int:
         """Enough vectors to hide latency, but few enough for the registers."""
-        # Tables crowd the registers, but NEON reads its own afresh for each group, so a large one pays.
-        if self._operations <= 32 and (self._kernel.target is NEON or not self._has_tables):
+        roomy = INSTRUCTION_SETS[self._kernel.target.name].registers == 32
+        if self._operations <= (40 if roomy else 0 if self._has_tables else 24):
             return 4
         return 2 if self._operations <= 150 or self._defers else 1
 
