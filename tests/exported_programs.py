@@ -34,7 +34,7 @@ class Call(NamedTuple):
     def expected(self, target, data, compiled=False):
         """From the JIT if `compiled`, or else from the evaluator, which other tests hold equal to it."""
         kernel, _ = lowered(self.request(target))
-        operands = list(data[: len(kernel.inputs)].astype(self.dtype))
+        operands = tuple(data[: len(kernel.inputs)].astype(self.dtype))
         if compiled:
             return arrays.call(routine(self.request(target), self.f.name, several=True), operands)[0]
         named = {node.value: operand for node, operand in zip(kernel.inputs, operands, strict=True)}
