@@ -11,7 +11,7 @@ import kgen
 PACKAGE = Path(kgen.__file__).parent
 # Each may import those before it.
 LAYERS = [
-    *("errors", "version", "timing", "ir", "approx", "passes", "check", "frontend", "codegen", "runtime"),
+    *("errors", "timing", "ir", "approx", "passes", "check", "frontend", "codegen", "runtime"),
     *("adapters", "specification", "callable", "containers", "dsl", "activations", "layers"),
     *("frameworks", "torch", "jax", "stream", "exporting", "peers", "cli", "__main__"),
 ]
