@@ -21,12 +21,16 @@ __all__ += [name for name in _DSL if name != "round"]
 _LAZY = ("export", "stream", "torch")
 
 
-def __getattr__(name: str) -> Any:
+def _lazy(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'kgen' has no attribute {name!r}")
     if name == "export":
         return import_module("kgen.exporting").export
     return import_module(f"kgen.{name}")
+
+
+# Assigned, since mypy misreads the return type of a `def` from within the catalog's import cycle.
+__getattr__ = _lazy
 
 
 def __dir__() -> list[str]:
