@@ -100,14 +100,12 @@ class Machine:
     def polynomial(self, x: Node, coefficients: Sequence[Operand]) -> Node:
         """The sum of coefficients[i] * x**i, by Horner's rule or, for latency, Estrin's."""
         terms = [self.lift(coefficient) for coefficient in coefficients]
-        # The lowest terms decide the rounding error, so they always come last: one by one or, where that
-        # shortens the chain, as a pair.
-        if self.latency and len(terms) in (6, 10):
-            lowest, terms = [(x * x, self.fma(terms[1], x, terms[0]))], terms[2:]
+        # The lowest terms decide the rounding error, so they always come last: one by one, or as a pair.
+        if self.latency and len(terms) > 3:
+            lowest = [(x * x, self.fma(terms[1], x, terms[0]))]
         else:
-            count = 1 if self.latency else 2
-            lowest, terms = [(x, term) for term in terms[:count]], terms[count:]
-        power = x
+            lowest = [(x, term) for term in terms[:2]]
+        terms, power = terms[2:], x
         while len(terms) > (2 if self.latency else 9):
             pairs = zip(terms[::2], terms[1::2], strict=False)
             terms = [self.fma(high, power, low) for low, high in pairs] + terms[len(terms) // 2 * 2 :]

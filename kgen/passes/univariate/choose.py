@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from kgen.approx.contract import Contract
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node
+from kgen.passes.univariate.latency import unfold_early, waiting
 from kgen.passes.univariate.repair import Repairer
 from kgen.passes.univariate.survey import Form, Survey
-from kgen.passes.univariate.symmetry import find_symmetry
+from kgen.passes.univariate.symmetry import Symmetry, find_symmetry
 from kgen.passes.univariate.traffic import Traffic
 from kgen.passes.univariate.whole import WholeFunction
 
@@ -46,13 +47,13 @@ def choose(formula: Node, m: Machine, contract: Contract, search: bool, density:
             for estimate, window in whole.candidates()
         ]
 
-    passed = 0
+    passed, least = 0, least + waiting(best.form, traffic)
     for estimate, window, whole, fold in sorted(candidates, key=lambda candidate: candidate[0]):
-        if estimate > least or passed == 3:
+        if estimate > least or passed == (8 if m.latency else 3):
             break
         if form := whole.assemble(window):
-            form = fold.unfold(form, survey) if fold else form
-            choice, cost = _measure(form, survey), traffic.cost(form)
+            form = (unfold_early if m.latency else Symmetry.unfold)(fold, form, survey) if fold else form
+            choice, cost = _measure(form, survey), traffic.cost(form) + waiting(form, traffic)
             if (
                 choice.error <= max(contract.goal, min(best.error, contract.bound))
                 or choice.error < best.error
