@@ -34,9 +34,10 @@ class Function:
 
     activation: Activation
     operands: tuple[str, ...]
+    in_cell: bool  # elsewhere the samples are independent, and throughput counts
 
     def request(self, target: Target) -> Request:
-        return self.activation.request(self.operands, target=target, latency=True)
+        return self.activation.request(self.operands, target=target, latency=self.in_cell)
 
 
 class Design:
@@ -75,8 +76,9 @@ class Design:
             case Dense():
                 return f"Dense<{stage.inputs}, {stage.outputs}>"
             case Recurrent(gate=gate, activation=squash) as layer:
+                names = ", ".join(self._name(f, in_cell=True) for f in (gate, squash))
                 cell = "Lstm" if layer.gates == 4 else "Gru"
-                return f"{cell}<{stage.inputs}, {stage.outputs}, {self._name(gate)}, {self._name(squash)}>"
+                return f"{cell}<{stage.inputs}, {stage.outputs}, {names}>"
             case Softmax(log=log):
                 functions = map(self._name, (_exp, _log) if log else (_exp,))
                 return f"Softmax<{stage.inputs}, {', '.join(functions)}>"
@@ -86,10 +88,9 @@ class Design:
                     return f"Map<{stage.outputs}, {name}>"
                 return f"Elementwise<{stage.outputs}, {len(parts)}, {len(parameters)}, {name}>"
 
-    def _name(self, f: Activation, operands: tuple[str, ...] = ()) -> str:
-        return self.functions.setdefault(
-            Function(f, operands or f.required), f"Function{len(self.functions)}"
-        )
+    def _name(self, f: Activation, operands: tuple[str, ...] = (), in_cell: bool = False) -> str:
+        function = Function(f, operands or f.required, in_cell)
+        return self.functions.setdefault(function, f"Function{len(self.functions)}")
 
 
 def shared_body(target: Target) -> str:

@@ -1,8 +1,12 @@
 // What needs no vectors.
 
 // An array that may be empty.
-template <class T, size_t N> struct Several { alignas(64) T at[N]; };
-template <class T> struct Several<T, 0> {};
+template <class T, size_t N> struct Several {
+  alignas(64) T items[N];
+  T& operator[](size_t i) { return items[i]; }
+  const T& operator[](size_t i) const { return items[i]; }
+};
+template <class T> struct Several<T, 0> { const T& operator[](size_t i) const; };
 
 // By the exponent's bits, which no compiler flag can reason away.
 inline uint32_t exponent_field(float a) {

@@ -15,7 +15,7 @@ template <size_t In, size_t Out> struct WideDense {
     for (size_t row = 0; row < Out; ++row) {
       const size_t panel = row / (width * lanes), within = row % (width * lanes);
       if (panel == whole) last.set_row(within, flat + row * In);
-      else if constexpr (whole > 0) panels.at[panel].set_row(within, flat + row * In);
+      else if constexpr (whole > 0) panels[panel].set_row(within, flat + row * In);
       bias[row] = flat[Out * In + row];
     }
     return flat + Out * In + Out;
@@ -24,7 +24,7 @@ template <size_t In, size_t Out> struct WideDense {
   KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
     sweep(last, whole * width * lanes, x, y, n);  // first, because it spills into the next sample
     if constexpr (whole > 0)
-      for (size_t panel = 0; panel < whole; ++panel) sweep(panels.at[panel], panel * width * lanes, x, y, n);
+      for (size_t panel = 0; panel < whole; ++panel) sweep(panels[panel], panel * width * lanes, x, y, n);
   }
 
   template <size_t Width>
@@ -90,7 +90,7 @@ template <size_t Size, size_t Parts, size_t Parameters, class Function> struct E
 
   const float* read(const float* flat) {
     if constexpr (Parameters > 0)
-      for (size_t i = 0; i < Parameters; ++i) memcpy(parameters.at[i], flat + i * Size, Size * sizeof(float));
+      for (size_t i = 0; i < Parameters; ++i) memcpy(parameters[i], flat + i * Size, Size * sizeof(float));
     return flat + Parameters * Size;
   }
 
@@ -104,7 +104,7 @@ template <size_t Size, size_t Parts, size_t Parameters, class Function> struct E
     if constexpr (next < Parts) {
       return call(x, i, operands..., vector_at(x + next * Size + i));
     } else if constexpr (next < Parts + Parameters) {
-      return call(x, i, operands..., vector_at(parameters.at[next - Parts] + i));
+      return call(x, i, operands..., vector_at(parameters[next - Parts] + i));
     } else {
       F32 result;
       Function()(operands..., result);

@@ -118,37 +118,42 @@ struct Recurrent {
   static constexpr size_t own_at = (Whole::carried - 1) * padded(Size), kept = own_at + padded(Size);
   struct State {
     alignas(64) float now[kept], past[Delay::longest][kept];
-    uint32_t newest;
+    uint32_t turn;  // counts samples
   };
   Several<Whole, whole> groups;
   Several<Group<In, Size, rest ? rest : lanes, Gate, Squash>, (rest > 0)> last;
 
   const float* read(const float* flat) {
     if constexpr (whole > 0)
-      for (size_t v = 0; v < whole; ++v) groups.at[v].read({flat}, v * lanes);
-    if constexpr (rest > 0) last.at[0].read({flat}, whole * lanes);
+      for (size_t v = 0; v < whole; ++v) groups[v].read({flat}, v * lanes);
+    if constexpr (rest > 0) last[0].read({flat}, whole * lanes);
     return flat + Whole::Weights::size;
   }
 
-  KGEN_OUTLINE void steps(float* state, const float* x, float* y, size_t n) const {
+  // No __restrict: with it, compilers copy all the weights to the stack before the loop.
+  KGEN_OUTLINE void steps(float* state, const float* x, float* y, size_t n, size_t turn) const {
     F32 h[vectors], own[vectors], next[vectors];
     loop<vectors>([&](size_t v) KGEN_BODY { load(h[v], state + v * lanes), load(own[v], state + own_at + v * lanes); });
     for (size_t t = 0; t < n; ++t, x += In, y += Size) {
-      if constexpr (whole > 0) loop<whole>([&](size_t v) KGEN_BODY { next[v] = groups.at[v].step(x, Held{h}, own[v]); });
-      if constexpr (rest > 0) next[whole] = last.at[0].step(x, Held{h}, own[whole]);
+      const auto step = [&](auto v) KGEN_BODY { next[v] = groups[v].step(x, Held{h}, own[v]); };
+      if constexpr (sizeof groups > 40 << 10)  // too much for the nearest cache, so start with what is still in it
+        for (size_t i = 0; i < whole; ++i) step((turn + t) % 2 ? whole - 1 - i : i);
+      else
+        loop<whole>(step);
+      if constexpr (rest > 0) next[whole] = last[0].step(x, Held{h}, own[whole]);
       loop<vectors>([&](size_t v) KGEN_BODY { store(y + v * lanes, h[v] = next[v]); });
     }
     loop<vectors>([&](size_t v) KGEN_BODY { store(state + v * lanes, h[v]), store(state + own_at + v * lanes, own[v]); });
   }
 
   KGEN_INLINE void run(State& state, Delay delay, const float* x, float* y, size_t n) const {
-    if (delay.whole == 1 && delay.fraction == 0) return steps(state.now, x, y, n);
+    if (delay.whole == 1 && delay.fraction == 0) return steps(state.now, x, y, n, state.turn += uint32_t(n));
     for (size_t t = 0; t < n; ++t) {
-      const uint32_t at = ++state.newest;
+      const uint32_t at = ++state.turn;
       const float *newer = state.past[(at - delay.whole) % Delay::longest], *older = state.past[(at - delay.whole - 1) % Delay::longest];
       for (size_t i = 0; i < kept; i += lanes)
         store(state.now + i, fma(delay.fraction, vector_at(older + i) - vector_at(newer + i), vector_at(newer + i)));
-      steps(state.now, x + t * In, y + t * Size, 1);
+      steps(state.now, x + t * In, y + t * Size, 1, at);
       for (size_t i = 0; i < kept; i += lanes) store(state.past[at % Delay::longest] + i, vector_at(state.now + i));
     }
   }
