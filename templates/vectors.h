@@ -114,11 +114,10 @@ template <class Kernel, class... V> KGEN_OUTLINE void one_vector(const Kernel& k
   kernel(operands...);
 }
 
-// Those lanes are a mask, or one of two forms that are cheaper to test for a whole group.
-template <class M> KGEN_INLINE bool maybe_any(const M& mask) { return any(mask); }
+// Those lanes are a mask, or its opposite, which is then inverted only if there are any.
 template <class M> KGEN_INLINE M mask_of(const M& mask) { return mask; }
 template <class M> struct Unless { M mask; };
-template <class M> KGEN_INLINE bool maybe_any(const Unless<M>& lanes) { return !all(lanes.mask); }
+template <class M> KGEN_INLINE bool any(const Unless<M>& lanes) { return !all(lanes.mask); }
 template <class M> KGEN_INLINE M mask_of(const Unless<M>& lanes) { return !lanes.mask; }
 
 // Queues of chosen lanes. Without instructions for it, a vector takes up the same room however few they are.

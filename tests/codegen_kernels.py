@@ -36,7 +36,7 @@ def operations(a, b, c, target):
     """Every operation that `target` has, by name."""
     nodes = {op.name: apply(op, a) for op in UNARY}
     nodes |= {op.name: apply(op, a, b) for op in BINARY + ON_BITS}
-    nodes |= {op.name: apply(op, a, b, c) for op in (Op.FMA, Op.FMS, Op.FNMA)}
+    nodes |= {op.name: apply(op, a, b, c) for op in (Op.FMA, Op.FMS, Op.FNMA, Op.BIT_SELECT)}
     nodes |= {op.name: apply(op, a, value=3) for op in (Op.REDUCE, Op.SHIFT_LEFT, Op.SHIFT_RIGHT)}
     nodes |= {name: apply(Op.LIBM, a, value=name) for name in ("sin", "cos")}
     nodes |= {f"table of {size}": lookup(a, size) for size in (2, 4, 8, 16, 32, 64, 128, 256)}

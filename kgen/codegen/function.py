@@ -7,9 +7,8 @@ from kgen.codegen.heading import Heading
 from kgen.codegen.literals import C_TYPES, table
 from kgen.codegen.names import comment, parameter_names
 from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, positive, schedule, uniform_terms
-from kgen.codegen.statements import Block, Value
+from kgen.codegen.statements import Block, Value, lane_type
 from kgen.codegen.templating import render
-from kgen.ir.dtypes import DType
 from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
@@ -34,7 +33,7 @@ def describe(kernel: Kernel, heading: Heading) -> str:
     cost = f"{kernel.dtype} on {kernel.target}: {always} operation{'s' * (always != 1)}"
     if any(isinstance(step, Branch) for step in steps):
         cost += f", and {max(rare, 0)} more that are rarely needed"
-    return comment(f"{heading}\n{chr(10) * bool(heading.doc)}{cost}")
+    return comment(f"{heading}\n\n{cost}" if heading.doc else f"{heading}\n{cost}")
 
 
 def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collection[Node] = ()) -> str:
@@ -42,7 +41,7 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
 
     Its constructor computes the terms that depend only on the `uniform` inputs.
     """
-    tables: dict[tuple[tuple[float, ...], DType], str] = {}
+    tables: dict[Node, str] = {}
     texts = [node.value for node in kernel.inputs]
     names = dict(zip(kernel.inputs, parameter_names(texts, f"{_TAKEN}|{name}"), strict=True))
     terms = {term: f"term{index}" for index, term in enumerate(uniform_terms(kernel, uniform), 1)}
@@ -74,9 +73,9 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
         "function.cpp.j2",
         description=describe(kernel, heading),
         name=name,
-        tables=[table(label, entries, dtype) for (entries, dtype), label in tables.items()],
+        tables=[table(label, lookup.value, lane_type(lookup)) for lookup, label in tables.items()],
         defers=bool(deferred),
-        terms=[f"{C_TYPES[str(term.dtype)]} {member};" for term, member in terms.items()],
+        terms=[f"{C_TYPES[lane_type(term).name]} {member};" for term, member in terms.items()],
         uniform=[f"{scalar} {declared[node]}" for node in kernel.inputs if node in uniform],
         setup=setup.lines,
         parameters=[*[f"V {declared[node]}" for node in varying], *[f"V& {output}" for output in outputs]],

@@ -17,7 +17,9 @@ _MACROS = """alloca assert complex errno far i386 imaginary interface linux majo
 minor near noreturn offsetof pascal setjmp small std stderr stdin stdout unix va_arg va_copy va_end
 va_start BUFSIZ DEBUG EDOM EOF ERANGE FALSE HUGE_VAL I INFINITY MAX MIN NAN NDEBUG NULL PI SNAN TRUE"""
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS}".split())
-_HEADERS = "ctype features fenv limits locale main math stddef stdint stdio stdlib string strings unistd wchar"
+_HEADERS = (
+    "ctype features fenv limits locale main math stddef stdint stdio stdlib string strings unistd wchar"
+)
 _CONTINUATIONS = ("\\", "??/")
 
 

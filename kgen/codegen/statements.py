@@ -35,7 +35,7 @@ class Block:
     """A C++ scope that is being written."""
 
     kernel: Kernel
-    tables: dict[tuple[tuple[float, ...], DType], str]  # their names; the struct declares them
+    tables: dict[Node, str]  # names, by a LOOKUP with no operand; the struct declares them
     vector: str  # the type of the kernel's own lanes
     values: ChainMap[Node, Value]
     may_defer: bool = False  # whether the caller can choose to leave long branches for later
@@ -86,7 +86,7 @@ class Block:
         op, args = node.op, node.args
         match op:
             case Op.TRUTH:
-                zero = literal(0, _lanes(node))
+                zero = literal(0, lane_type(node))
                 return Value(
                     f"{self._type(node)}({zero}) {'==' if node.value else '<'} {zero}", compound=True
                 )
@@ -95,7 +95,9 @@ class Block:
             case Op.LOOKUP:
                 return Value(self._lookup(node))
             case Op.CONVERT:
-                return Value(f"{'widen' if _lanes(node).bits == 64 else 'narrow'}({self._vector(args[0])})")
+                return Value(
+                    f"{'widen' if lane_type(node).bits == 64 else 'narrow'}({self._vector(args[0])})"
+                )
         values = self._operands(args, as_bits=op in _ON_BITS)
         bracketed = [f"({value.text})" if value.compound else value.text for value in values]
         if op in _INFIX:
@@ -118,8 +120,10 @@ class Block:
 
     def _lookup(self, node: Node) -> str:
         # A table that is shorter than a register is repeated, so that the index needs no masking.
-        entries = node.value * max(1, self.kernel.target.lanes(_lanes(node)) // len(node.value))
-        name = self.tables.setdefault((entries, _lanes(node)), f"table{len(self.tables) + 1}")
+        entries = node.value * max(1, self.kernel.target.lanes(lane_type(node)) // len(node.value))
+        name = self.tables.setdefault(
+            Node(Op.LOOKUP, (), entries, node.dtype), f"table{len(self.tables) + 1}"
+        )
         return f"lookup<{len(entries).bit_length() - 1}>({name}, {self._vector(node.args[0])})"
 
     def _operands(self, nodes: Sequence[Node], as_bits: bool = False) -> list[Value]:
@@ -136,7 +140,7 @@ class Block:
     def _value(self, node: Node, as_bits: bool = False) -> Value:
         if node.op is not Op.CONST:
             return self.values[node]
-        dtype = _lanes(node)
+        dtype = lane_type(node)
         number = dtype.decode(node.value)
         # -Ofast has no use for infinities, NaNs, subnormals or -0, so those are spelt as bits too.
         if as_bits or not (node.value == 0 or dtype.tiny <= abs(number) <= dtype.max):
@@ -147,6 +151,6 @@ class Block:
         return self.vector if node.dtype == self.kernel.dtype else f"Wide<{self.vector}>"
 
 
-def _lanes(node: Node) -> DType:
+def lane_type(node: Node) -> DType:
     assert node.dtype, f"{node} belongs to a formula, not to a kernel"
     return node.dtype

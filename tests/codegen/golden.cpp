@@ -58,7 +58,9 @@ KGEN_OUTLINE void map_deferring(const Kernel kernel, const float* in0, float* ou
   if (n >= 1024) i = (0 - uintptr_t(out1)) % sizeof(F32) / sizeof *out1;
   if (i) map_deferring_range(kernel, in0, out1, 0, i);
   // An output that cannot stay in the cache goes around it, unless it was just read.
-  const bool streaming = n * sizeof *out1 >= (size_t(16) << 20) && uintptr_t(out1 + i) % sizeof(F32) == 0 && uintptr_t(in0) != uintptr_t(out1);
+  const bool streaming = n * sizeof *out1 >= (size_t(16) << 20)
+      && uintptr_t(out1 + i) % sizeof(F32) == 0
+      && uintptr_t(in0) != uintptr_t(out1);
   constexpr size_t most_groups = 64, most_lanes = 512;
   while (i + Group::lanes <= n) {
     size_t starts[most_groups], groups = 0, queued = 0;
@@ -69,7 +71,7 @@ KGEN_OUTLINE void map_deferring(const Kernel kernel, const float* in0, float* ou
       Group x0, x1;
       load(x0, in0 + i);
       auto rare = kernel(x0, x1, Later());
-      if (KGEN_UNLIKELY(maybe_any(rare))) {
+      if (KGEN_UNLIKELY(any(rare))) {
         MaskOf<Group> mask = mask_of(rare);
         pack(queue0 + queued, mask, x0);
         masks[groups] = mask, starts[groups++] = i, queued += packed(mask);

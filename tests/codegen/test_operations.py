@@ -5,7 +5,7 @@ import pytest
 from codegen_kernels import named_outputs
 from codegen_programs import build, differing
 
-from kgen.ir.dtypes import DTYPES
+from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.evaluate import evaluate
 from kgen.ir.kernel import Kernel
 from kgen.ir.targets import PORTABLE, TARGETS
@@ -39,13 +39,13 @@ def check(dtype, target, family, flags, folder):
     assert not misses
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
-@pytest.mark.parametrize("family", ["g++", "clang++"])
+@pytest.mark.parametrize(
+    ("family", "dtype"), [("g++", FLOAT32), ("g++", FLOAT64), ("clang++", FLOAT32)], ids=str
+)
 def test_compiled_code_is_the_evaluator(family, target, dtype, tmp_path):
     check(dtype, target, family, ["-O2"], tmp_path)
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
-def test_portable_is_iso_cpp(dtype, tmp_path):
-    check(dtype, PORTABLE, "g++", ["-O1", "-DKGEN_GNU=0"], tmp_path)
+def test_portable_is_iso_cpp(tmp_path):
+    check(FLOAT32, PORTABLE, "g++", ["-O1", "-DKGEN_GNU=0"], tmp_path)

@@ -8,11 +8,13 @@ from toolchains import STRICT, compiler_for, run
 import kgen
 from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.targets import AVX2, AVX512, NEON, PORTABLE
+from kgen.runtime.target import runnable_targets
 
 # Between them: tables, range reduction, a division, a square root and rare paths.
 FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus]
 CALLS = calls_of(FUNCTIONS, ["float32", "float64"], grad=False)
 FAMILIES = ["g++", "clang++"]
+OFAST = ["-O3", "-ffast-math"]  # newer Clangs warn of the short spelling
 
 
 def assert_same_bits(command, target):
@@ -35,7 +37,7 @@ def test_ofast(family, target, tmp_path):
     compiler, emulator = compiler_for(target, family)
     exported(tmp_path, target)
     native = [] if emulator else ["-march=native"]
-    run(*compiler, *STRICT, "-Ofast", *native, "acts.cpp", "main.cpp", "-o", "main", cwd=tmp_path)
+    run(*compiler, *STRICT, *OFAST, *native, "acts.cpp", "main.cpp", "-o", "main", cwd=tmp_path)
     assert_same_bits([*emulator, tmp_path / "main"], target)
 
 
@@ -58,13 +60,12 @@ def test_inline_overloads_in_a_loop_built_with_ofast(family, target, tmp_path):
             }}""")
     (tmp_path / "own.cpp").write_text('#include "acts.h"\n#include "acts_simd.h"\n' + "".join(loops))
     features = {AVX512: ["-mavx512f", "-mavx512dq"], AVX2: ["-mavx2", "-mfma"], NEON: []}[target]
-    run(*compiler, *STRICT, "-Ofast", *features, "own.cpp", "main.cpp", "-o", "main", cwd=tmp_path)
+    run(*compiler, *STRICT, *OFAST, *features, "own.cpp", "main.cpp", "-o", "main", cwd=tmp_path)
     assert_same_bits([*emulator, tmp_path / "main"], target)
 
 
 def test_sanitizers_in_a_debug_build(tmp_path):
-    kgen.export(FUNCTIONS, tmp_path, grad=False)
-    write_main(tmp_path, CALLS)
+    exported(tmp_path, runnable_targets()[0])
     flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     [(target, command)] = build(tmp_path, "g++", flags).items()
     assert_same_bits(command, target)

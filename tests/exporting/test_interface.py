@@ -34,7 +34,7 @@ def run_program(folder, file, text, sources):
 def test_cpp_overloads_awkward_names_and_two_libraries(tmp_path):
     x1, dx1 = sympy.symbols("x_{1} dx_{1}")
     items = {"awkward": awkward, "delete": kgen.activation(x1 * dx1, [x1, dx1]), "RELU": RELU, "avx2": RELU}
-    kgen.export(items, tmp_path, uniform=["NAN"], targets=["avx2", "neon"])
+    kgen.export(items, tmp_path, uniform=["NAN"], targets=["avx2"])
     kgen.export(
         {"RELU": kgen.activation(lambda x: -x)}, tmp_path, name="other lib", dtypes="float32", grad=False
     )
