@@ -155,8 +155,11 @@ class Activation(Specification):
             several = self.several or vjp or len(derivatives) > 1
             request = self.request(passed, derivatives=derivatives, vjp=vjp)
             made = self._routines.setdefault(key, routine(request, self.name, several))
-            if key == (self.operands[: len(passed)], ((),), False):  # tensors take the shortcut too
-                self._remember(_CALL, made, len(passed), {}, passed)
+            if passed == self.operands[: len(passed)]:  # tensors take the shortcuts too
+                if derivatives == ((),) and not vjp:
+                    self._remember(_CALL, made, len(passed), {}, passed)
+                elif derivatives == tuple(zip(passed)) and vjp and not self.several:
+                    self._remember(_VJP, made, 1 + len(passed), {}, passed)
         return self._routines[key]
 
     def __reduce__(self) -> tuple[Any, ...]:

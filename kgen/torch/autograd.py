@@ -1,7 +1,7 @@
 """Calls that PyTorch can differentiate any number of times. Every slope is a derivative of the formula."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from operator import add, attrgetter
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch.autograd.forward_ad import unpack_dual
 
+from kgen.callable import Activation
 from kgen.frameworks.call import Call
 from kgen.torch import kernels, operator, plain, state
 from kgen.torch.operands import working_type
@@ -35,7 +36,7 @@ def backward(call: Call, upstream: Gradients, operands: Sequence[Tensor], wanted
     """The gradients of the operands at the places `wanted`. An upstream gradient of None is left out."""
     inputs: Any = (*upstream, *operands)
     if len(call.derivatives) == 1 and not [dy for dy in upstream if dy is None]:
-        fused: Gradients = kernels.attempt(call, inputs, wanted)
+        fused: Gradients = _attempt(call, inputs, wanted)
         if fused is not NotImplemented:
             return fused
         watched = _is_recorded(inputs) or state.needs_every_rule() or state.wants_plain_operations()
@@ -62,6 +63,21 @@ class Recorded(torch.autograd.Function):
         wanted = [place for place, flag in enumerate(needed[1:]) if flag]
         found = iter(backward(ctx.call, upstream, ctx.saved_tensors, wanted))
         return tuple([next(found) if flag else None for flag in needed])
+
+
+class Direct(Recorded):
+    """For positional CPU tensors of one type, and one result. Native code starts it and runs both passes."""
+
+    @staticmethod
+    def forward(ctx: Any, f: Activation, *operands: Tensor) -> Any:  # type: ignore[override]
+        _save(ctx, Call(f, f.operands[: len(operands)], operands[0].dtype), operands)
+        return f(*operands)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        if dy is None or False in ctx.needs_input_grad[1:]:
+            return Recorded.backward(ctx, dy)
+        return None, *ctx.call.f.vjp(dy, *ctx.saved_tensors)
 
 
 class Transformable(Recorded):
@@ -99,10 +115,23 @@ class Transformable(Recorded):
 
 def _compute(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     """The results, where autograd is not looking."""
-    results: Sequence[Tensor] = kernels.attempt(call, tuple(operands), [])
+    results: Sequence[Tensor] = _attempt(call, tuple(operands), [])
     if results is not NotImplemented:
         return results
     return operator.run(call, operands, []) if _suits_operator(operands) else plain.run(call, operands)
+
+
+def _attempt(call: Call, inputs: tuple[Tensor, ...], wanted: list[int]) -> Any:
+    if not inputs[0].is_cpu:  # other devices need no compiler
+        return NotImplemented
+    _connect()
+    return kernels.attempt(call, inputs, wanted)
+
+
+@cache
+def _connect() -> None:
+    # The native code has made the checks of `Function.apply`.
+    kernels.connect(super(torch.autograd.Function, Direct).apply)
 
 
 def _suits_operator(tensors: Sequence[Tensor]) -> bool:
@@ -133,7 +162,7 @@ def _weighted_sum(weights: Gradients, slopes: Iterable[Tensor]) -> Tensor | None
 def _differentiable_operator(key: str, inputs: list[Tensor], wanted: list[int]) -> Gradients:
     """A traced graph may be run again, with gradients on."""
     call = operator.call_of(key)
-    if (outputs := kernels.attempt(call, tuple(inputs), wanted)) is not NotImplemented:
+    if (outputs := _attempt(call, tuple(inputs), wanted)) is not NotImplemented:
         return list(outputs)
     if _is_recorded(inputs) or any(unpack_dual(x).tangent is not None for x in inputs):
         count = len(inputs) - len(call.names)

@@ -1,8 +1,7 @@
 """Kernels on tensors' own memory, on PyTorch's threads."""
 
 import ctypes
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,12 +13,18 @@ from kgen.runtime import native
 from kgen.torch.operands import STORAGE
 from kgen.torch.state import ORDINARY, WATCHERS
 
+# The extension module's handle also finds the symbols of the libraries that it links.
+_PARALLEL_FOR = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
+
+
+def connect(record: Callable[..., Tensor]) -> None:
+    """Tell the native code about PyTorch. Calls that need gradients go to `record(f, *operands)`."""
+    tables = ORDINARY, (*STORAGE,), WATCHERS
+    native.module().use_torch(_PARALLEL_FOR, *tables, empty_like, torch.is_grad_enabled, forward_ad, record)
+
 
 def attempt(call: Call, inputs: tuple[Any, ...], wanted: list[int]) -> Any:
     """As `run` but native, on ordinary CPU tensors that nothing records or watches. Else NotImplemented."""
-    if type(inputs[0]) not in ORDINARY or not inputs[0].is_cpu:  # other devices need no compiler
-        return NotImplemented
-    _connect()
     if not wanted:
         return call.routine.on_tensors(inputs, call.dtype, None)
     return call.backward(wanted).on_tensors(inputs, call.dtype, _differentiated(call, inputs, wanted))
@@ -31,7 +36,7 @@ def run(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Tensor]
         raise ValueError("A tensor's storage has been freed, so kgen cannot read it.")
     outputs = allocate(call, inputs, wanted)
     ports = [(x.data_ptr(), STORAGE[x.dtype], x.shape, x.stride()) for x in (*inputs, *outputs)]
-    (call.backward(wanted) if wanted else call.routine).run(_connect(), *ports)
+    (call.backward(wanted) if wanted else call.routine).run(_PARALLEL_FOR, *ports)
     return outputs
 
 
@@ -48,14 +53,3 @@ def allocate(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Te
 
 def _differentiated(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Tensor]:
     return [inputs[place - len(call.names)] for place in wanted]
-
-
-@cache
-def _connect() -> int:
-    """Tell the native code about PyTorch. Gives the address of its parallel loop."""
-    # The extension module's handle also finds the symbols of the libraries that it links.
-    hook = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
-    native.module().use_torch(
-        hook, ORDINARY, (*STORAGE,), WATCHERS, empty_like, torch.is_grad_enabled, forward_ad
-    )
-    return hook

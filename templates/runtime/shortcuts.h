@@ -14,11 +14,12 @@ static PyObject* attempt(Method method, PyObject* self, PyObject* key, PyObject*
     PyObject* tables = key ? PyObject_GetAttr(self, attribute) : nullptr;
     PyObject* found = tables ? PyDict_GetItem(PyTuple_GET_ITEM(tables, method), key) : nullptr;
     Routine* routine = reinterpret_cast<Routine*>(found);
+    bool positional = key && PyLong_CheckExact(key);
     Py_XDECREF(key);
     if (!tables) return nullptr;
     PyObject* result = routine ? call(routine, operands, out) : Py_NewRef(Py_NotImplemented);
-    if (routine && result == Py_NotImplemented && method == CALL && !out)
-        Py_SETREF(result, tensors::apply(routine, operands));
+    if (routine && result == Py_NotImplemented && positional && !out)
+        Py_SETREF(result, tensors::apply(self, routine, operands));
     Py_DECREF(tables);
     return result;
 }

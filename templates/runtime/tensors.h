@@ -1,5 +1,5 @@
 // Calling a routine on PyTorch's CPU tensors, through their Python methods, so that no PyTorch header is needed.
-// Anything unusual is declined, for kgen.torch to route: other tensors, autograd, tracing and transforms.
+// Anything unusual is declined, for kgen.torch to route: other tensors, tracing and transforms.
 #pragma once
 #include <sys/mman.h>
 
@@ -8,7 +8,7 @@
 namespace tensors {
 
 // What kgen.torch hands over.
-static PyObject *types, *dtypes, *empty_like, *grad_enabled, *watchers, *forward_ad;
+static PyObject *types, *dtypes, *empty_like, *grad_enabled, *watchers, *forward_ad, *record;
 static kgen_parallel_for parallel_for;
 
 enum Name { DTYPE, IS_CPU, IS_NEG, REQUIRES_GRAD, DATA_PTR, SHAPE, STRIDE, DUAL_LEVEL, NAMES };
@@ -57,27 +57,41 @@ static bool locate(PyObject* tensor, kgen_array* port, int64_t* room) {
            read_integers(strides, ndim, item_size(storage), room + MAX_AXES);
 }
 
-// The type that the tensors share, MIXED, or DECLINED. Ports that are left without data are numbers.
-constexpr int DECLINED = -2, MIXED = -1;
-static int read_tensors(int count, PyObject* const* inputs, kgen_array* ports, int64_t* room) {
-    bool recording = Owned(PyObject_CallNoArgs(grad_enabled)) != Py_False;
-    for (int i = 0; i < count; i++) {
-        if (is_number(inputs[i])) continue;
-        if (place_of(Py_TYPE(inputs[i]), types) < 0) return DECLINED;
-        if (recording && attribute(inputs[i], REQUIRES_GRAD) != Py_False) return DECLINED;
+// One call's inputs. Ports that are left without data are numbers.
+struct Inputs {
+    Routine* routine;
+    PyObject* const* objects;
+    kgen_array* ports;
+    int64_t* room;  // for each port's shape and strides
+    int storage = NOT_FLOAT;
+    bool mixed = false, numbers = false, recorded = false;
+
+    bool read() {
+        for (int i = 0; i < routine->inputs; i++)
+            if (!types || (!is_number(objects[i]) && place_of(Py_TYPE(objects[i]), types) < 0)) return false;
+        if (!is_eager()) return false;
+        bool recording = Owned(PyObject_CallNoArgs(grad_enabled)) != Py_False;
+        for (int i = 0; i < routine->inputs; i++) {
+            ports[i] = {};
+            numbers |= is_number(objects[i]);
+            if (is_number(objects[i])) continue;
+            if (attribute(objects[i], IS_CPU) != Py_True || method(objects[i], IS_NEG) != Py_False ||
+                !place(objects[i], i))
+                return false;
+            recorded |= recording && attribute(objects[i], REQUIRES_GRAD) != Py_False;
+            mixed |= storage != NOT_FLOAT && storage != ports[i].storage;
+            storage = ports[i].storage;
+        }
+        return storage != NOT_FLOAT;
     }
-    if (!is_eager()) return DECLINED;
-    int shared = DECLINED;
-    for (int i = 0; i < count; i++) {
-        ports[i] = {};
-        if (is_number(inputs[i])) continue;
-        if (attribute(inputs[i], IS_CPU) != Py_True || method(inputs[i], IS_NEG) != Py_False ||
-            !locate(inputs[i], ports + i, room + 2 * MAX_AXES * i))
-            return DECLINED;
-        shared = shared == DECLINED || shared == ports[i].storage ? ports[i].storage : MIXED;
-    }
-    return shared;
-}
+
+    bool place(PyObject* tensor, int port) { return locate(tensor, ports + port, room + 2 * MAX_AXES * port); }
+};
+
+// The room lies in the caller's frame.
+#define INPUTS(routine, objects)                                     \
+    Inputs{routine, objects, ON_STACK(kgen_array, routine->ports()), \
+           ON_STACK(int64_t, 2 * MAX_AXES * routine->ports())}
 
 // The first input that has the shape of the results, as in kgen.torch.kernels.allocate, or -1.
 static int find_whole(int count, const kgen_array* ports) {
@@ -104,52 +118,57 @@ static PyObject* decline() {
     Py_RETURN_NOTIMPLEMENTED;
 }
 
-// A tuple of the results in `dtype`, which may be null if the tensors agree, or NotImplemented.
-// For a backward pass, `likes` is a list of the operand that each gradient belongs to.
-static PyObject* call(Routine* routine, PyObject* const* inputs, PyObject* dtype, PyObject* likes) {
-    if (!types) Py_RETURN_NOTIMPLEMENTED;
-    int count = routine->inputs;
-    kgen_array* ports = ON_STACK(kgen_array, routine->ports());
-    int64_t* room = ON_STACK(int64_t, 2 * MAX_AXES * routine->ports());
-    int shared = read_tensors(count, inputs, ports, room);
-    if (shared == DECLINED || (shared == MIXED && !dtype)) return decline();
-    int whole = find_whole(count, ports), storage = dtype ? place_of(dtype, dtypes) : shared;
-    if (whole < 0) return decline();
+// A tuple of the results, or NotImplemented. In a backward pass, `likes` has the operand of each gradient.
+static PyObject* compute(Inputs& inputs, int storage, PyObject* const* likes) {
+    Routine* routine = inputs.routine;
+    kgen_array* ports = inputs.ports;
+    int count = routine->inputs, whole = find_whole(count, ports);
+    if (whole < 0 || storage < 0 || inputs.recorded) return decline();
     double* cells = ON_STACK(double, count);
     for (int i = 0; i < count; i++)
-        if (!ports[i].data && !hold_number(inputs[i], storage, cells + i, ports + i)) return nullptr;
+        if (!ports[i].data && !hold_number(inputs.objects[i], storage, cells + i, ports + i)) return nullptr;
 
     Owned results = PyTuple_New(routine->outputs);
     if (!results) return nullptr;
     PyObject* keywords = likes || storage == ports[whole].storage ? nullptr : dtype_keyword;
     for (int i = 0; i < routine->outputs; i++) {
-        PyObject* arguments[] = {likes ? PyList_GET_ITEM(likes, i) : inputs[whole], dtype};
+        PyObject* arguments[] = {likes ? likes[i] : inputs.objects[whole], PyTuple_GET_ITEM(dtypes, storage)};
         PyObject* output = PyObject_Vectorcall(empty_like, arguments, 1, keywords);
         if (!output) return nullptr;
         PyTuple_SET_ITEM(results.object, i, output);
-        if (!locate(output, ports + count + i, room + 2 * MAX_AXES * (count + i))) return decline();
+        if (!inputs.place(output, count + i)) return decline();
         ask_for_huge_pages(ports[count + i]);
     }
     return run(routine, ports, parallel_for, PYTHON) ? nullptr : Py_NewRef(results);
 }
 
-// What an Activation gives for these operands, or NotImplemented.
-static PyObject* apply(Routine* routine, PyObject* const* operands) {
-    Owned results = call(routine, operands, nullptr, nullptr);
+// What a method of the Activation `f` gives for positional arguments, or NotImplemented.
+static PyObject* apply(PyObject* f, Routine* routine, PyObject* const* arguments) {
+    Inputs inputs = INPUTS(routine, arguments);
+    if (!inputs.read() || inputs.mixed || (inputs.numbers && routine->gradients)) return decline();
+    if (inputs.recorded && !inputs.numbers && !routine->several) {
+        PyObject** all = ON_STACK(PyObject*, 1 + routine->inputs);
+        all[0] = f;
+        memcpy(all + 1, arguments, routine->inputs * sizeof(PyObject*));
+        return PyObject_Vectorcall(record, all, 1 + routine->inputs, nullptr);
+    }
+    PyObject* const* likes = routine->gradients ? arguments + routine->inputs - routine->outputs : nullptr;
+    Owned results = compute(inputs, inputs.storage, likes);
     bool one = results && results != Py_NotImplemented && !routine->several;
     return Py_XNewRef(one ? PyTuple_GET_ITEM(results.object, 0) : results.object);
 }
 
-// routine.on_tensors(inputs, dtype or None, likes or None)
+// routine.on_tensors(inputs, dtype, likes or None)
 static PyObject* call_on_tuple(Routine* routine, PyObject* const* args, Py_ssize_t count) {
     if (count != 3 || !PyTuple_Check(args[0]) || PyTuple_GET_SIZE(args[0]) != routine->inputs ||
         (args[2] != Py_None && !(PyList_Check(args[2]) && PyList_GET_SIZE(args[2]) == routine->outputs)))
         return PyErr_Format(PyExc_TypeError, "on_tensors takes %d inputs, a type and a list", routine->inputs);
-    auto optional = [](PyObject* object) { return object == Py_None ? nullptr : object; };
-    return call(routine, &PyTuple_GET_ITEM(args[0], 0), optional(args[1]), optional(args[2]));
+    Inputs inputs = INPUTS(routine, &PyTuple_GET_ITEM(args[0], 0));
+    if (!inputs.read()) return decline();
+    return compute(inputs, place_of(args[1], dtypes), args[2] == Py_None ? nullptr : PySequence_Fast_ITEMS(args[2]));
 }
 
-// use_torch(parallel_for, types, dtypes, watchers, empty_like, is_grad_enabled, forward_ad)
+// use_torch(parallel_for, types, dtypes, watchers, empty_like, is_grad_enabled, forward_ad, record)
 static PyObject* use_torch(PyObject*, PyObject* args) {
     const char* texts[NAMES] = {"dtype",    "is_cpu", "is_neg", "requires_grad",
                                 "data_ptr", "shape",  "stride", "_current_level"};
@@ -158,8 +177,8 @@ static PyObject* use_torch(PyObject*, PyObject* args) {
     unsigned long long hook;
     PyObject* accepted;
     if (!(dtype_keyword = PyTuple_Pack(1, names[DTYPE])) ||
-        !PyArg_ParseTuple(args, "KO!O!O!OOO", &hook, &PyTuple_Type, &accepted, &PyTuple_Type, &dtypes, &PyTuple_Type,
-                          &watchers, &empty_like, &grad_enabled, &forward_ad))
+        !PyArg_ParseTuple(args, "KO!O!O!OOOO", &hook, &PyTuple_Type, &accepted, &PyTuple_Type, &dtypes, &PyTuple_Type,
+                          &watchers, &empty_like, &grad_enabled, &forward_ad, &record))
         return nullptr;
     Py_INCREF(args);  // for good: it owns what was just borrowed
     parallel_for = reinterpret_cast<kgen_parallel_for>(hook);
