@@ -16,7 +16,8 @@ def ulp(values: Floats, dtype: DType) -> Floats:
 
 def beside_multiple_root(x: Floats, value: Floats, slope: Floats) -> NDArray[np.bool_]:
     """Where a periodic formula may be off by the bound times epsilon. Its root at 0 has no such excuse."""
-    return (np.abs(x) > 0.25) & (np.abs(value) < 2.0**-6) & (np.abs(slope) < 0.25)
+    curved = slope * slope >= np.abs(value) / 4  # unlike a tail, which is small and flat too
+    return (np.abs(x) > 0.25) & (np.abs(value) < 2.0**-8) & (np.abs(slope) < 0.25) & curved & (value != 0)
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,8 @@ class Reference:
         """The values at finite points, or `aside` of them, at whatever precision settles each."""
         count = len(next(iter(points.values())))
         samples, pending = Samples.unknown(count), np.arange(count)
+        if not count:
+            return samples
         for bits in _PRECISIONS[bool(aside) :]:
             with balls.precision(bits), np.errstate(all="ignore"):
                 found, hopeless = self._attempt(
@@ -102,14 +104,16 @@ class Reference:
         return samples
 
     def sample_with_limits(self, points: Mapping[str, Floats], contract: Contract) -> Samples:
-        """Also where the formula is 0/0, if the values a hair to either side agree."""
+        """Also where the formula is 0/0, if the values a hair away in two directions agree."""
         samples = self.sample(points, contract)
         (gaps,) = np.nonzero(~samples.known)
         if gaps.size:
             there = {name: x[gaps] for name, x in points.items()}
             above, below = (self.sample(there, contract, aside) for aside in (2.0**-70, -(2.0**-80)))
             with np.errstate(invalid="ignore"):
-                agree = below.known & (np.abs(above.value - below.value) <= below.unit / 4)
+                agree = below.known & (
+                    np.abs(above.value - below.value) <= contract.unit(below.value, 0 * below.drift) / 4
+                )
             samples[gaps[agree]] = above[agree]
         return samples
 
@@ -119,7 +123,9 @@ class Reference:
         columns = {name: list(map(arb, x.tolist())) for name, x in points.items()}
         if aside:
             for place, (name, x) in enumerate(points.items()):
-                hairs = np.where(x == 0, 2.0**-160, np.minimum(np.abs(x), 1)) * (place + 1.5)
+                hairs = np.where(x == 0, 2.0**-160, np.minimum(np.abs(x), 1)) * (place + 1.5) ** (
+                    1 + (aside < 0)
+                )
                 columns[name] = [
                     c + arb(hair) * aside for c, hair in zip(columns[name], hairs.tolist(), strict=True)
                 ]
@@ -127,14 +133,15 @@ class Reference:
         exact = values[self.formula]
         value, excess = split(exact)
         doubt = _radii(exact)
-        hopeless = np.array([not ball.is_finite() for ball in exact])
-        drifts = []
+        hopeless = np.array([not ball.is_finite() for ball in exact], bool)
+        drifts, moves = [], []
         for name, x in points.items() if with_drifts else ():
             steps = [arb(size) / _STEPS_PER_ULP for size in ulp(x, contract.dtype).tolist()]
             moved = self.at(
                 columns | {name: [c + step for c, step in zip(columns[name], steps, strict=True)]}
             )
             changes = [(after - before) * _STEPS_PER_ULP for after, before in zip(moved, exact, strict=True)]
+            moves.append(changes)
             drift = np.array(list(map(float, changes)))
             drifts.append(np.where(np.isnan(drift), 0, drift))  # the step left the domain
             doubt = doubt + np.where(np.isnan(drift), 0, _radii(changes))
@@ -144,7 +151,9 @@ class Reference:
         for i in np.nonzero(~np.isfinite(unit))[0].tolist():
             if values[self.undefined][i]:
                 value[i], unit[i] = np.nan, 1
-            elif abs(exact[i]) > beyond:
+            elif abs(exact[i]) > beyond and not (
+                self.periodic and any(abs(move[i]) > abs(exact[i]) for move in moves)
+            ):
                 value[i], excess[i], unit[i] = np.copysign(np.inf, value[i]), 0, 1
         return Samples(value, excess, unit, drifts[0] if drifts else np.zeros_like(value)), hopeless
 

@@ -40,6 +40,14 @@ def around(point: float, dtype: DType, seed: int) -> Floats:
     )
 
 
+def between(low: Floats, high: Floats, steps: int) -> Floats:
+    """A row from each `low` to its `high`, of one sign. Equal steps in the bit pattern are about equal ratios."""
+    first, last = (np.abs(end).view(np.int64)[:, None] for end in (low, high))
+    return np.copysign(
+        (first + (last - first) // steps * np.arange(steps + 1)).view(np.float64), low[:, None]
+    )
+
+
 def rounded(points: Sequence[float] | Floats, dtype: DType) -> Floats:
     """The distinct finite floats nearest to `points`, in order."""
     return np.unique(np.clip(points, -dtype.max, dtype.max).astype(dtype.numpy)).astype(np.float64) + 0.0

@@ -7,7 +7,7 @@ from kgen.approx import functions as fn
 from kgen.ir.function import Function
 from kgen.ir.node import Node, const, maximum, select
 from kgen.ir.ops import Op
-from kgen.passes.algebra import ADDITIVE, Product, argument, raised, rational, scaled, split, total
+from kgen.passes.algebra import ADDITIVE, Product, argument, raised, rational, scaled, split, terms_of, total
 
 HALF = Fraction(1, 2)
 
@@ -48,7 +48,20 @@ def of_sum(a: Product, b: Product) -> Node | None:
         rule = _ONE_PLUS.get((ratio.constant, base.value, power)) if base.op is Op.CALL else None
         if rule and a.powers.get(base, 0) * power >= 0:
             return (a * Product.of(rule(base.args[0]))).node()
-    return _exponentials(a, b) or _conjugate(a, b)
+    return _complement(a, ratio) or _exponentials(a, b) or _conjugate(a, b)
+
+
+def _complement(a: Product, ratio: Product) -> Node | None:
+    """a * (1 - t/(t + r)), which the quotient rule leaves behind, is a * r/(t + r)."""
+    for base, power in ratio.powers.items():
+        if power == -1 and base.op in ADDITIVE:
+            terms = [scaled(term, sign) for sign, term in terms_of(base)]
+            wanted = Product(-ratio.constant, ratio.powers).times([(base, 1)])
+            for place, term in enumerate(terms if len(terms) <= 8 else []):
+                if Product.of(term) == wanted:
+                    rest = total(terms[:place] + terms[place + 1 :])
+                    return (a * Product.of(rest)).times([(base, -1)]).node()
+    return None
 
 
 def _exponentials(a: Product, b: Product) -> Node | None:

@@ -24,8 +24,8 @@ from kgen.ir.ranges import analyse
 from kgen.passes.algebra import ADDITIVE
 from kgen.passes.conditionals import undefined
 from kgen.passes.expand import expand
-from kgen.passes.multivariate.rescale import rescale
 from kgen.passes.multivariate.series import find_singularities
+from kgen.passes.rescale import rescale
 from kgen.passes.widen import carry, widen
 
 _MOST_SAMPLES = 2500

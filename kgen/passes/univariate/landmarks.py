@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from kgen.approx import balls, limits
+from kgen.approx import balls, limits, sampling
 from kgen.approx.fit import Floats
-from kgen.ir.dtypes import FLOAT64, DType
+from kgen.ir.dtypes import DType
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
@@ -95,9 +95,7 @@ def range_edges(formula: Node, grid: Floats, m: Machine) -> Floats:
     low, high = grid[places[:32]], grid[places[:32] + 1]
     rows = np.arange(len(low))
     for _ in range(3 if len(low) else 0):
-        # Equal steps in the bit pattern are about equal ratios, also across many binades.
-        first, last = (np.abs(end).view(np.int64)[:, None] for end in (low, high))
-        x = np.copysign((first + (last - first) // 32 * np.arange(33)).view(FLOAT64.numpy), low[:, None])
+        x = sampling.between(low, high, 32)
         place = changes(x).argmax(axis=1)
         low, high = x[rows, place], x[rows, place + 1]
     return np.concatenate([low, high])

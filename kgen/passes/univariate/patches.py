@@ -144,7 +144,7 @@ def _fit(survey: Survey, chart: Chart, low: float, high: float) -> Form | None:
         ]
         x = np.clip([float(chart.inverse(node)) for node in nodes], *ends)
         x = np.unique(x[~np.isnan(x)].astype(dtype.numpy)).astype(np.float64)
-        samples = survey.exact(x) if x.size else survey.samples[:0]
+        samples = survey.exact(x)
         usable = np.isfinite(samples.value + samples.unit) & (
             (samples.value != 0) | (not chart.power and not chart.exponential)
         )

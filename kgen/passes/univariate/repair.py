@@ -1,9 +1,10 @@
 """Find the stretches on which a formula misses the contract, and give each the cheapest remedy that passes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from itertools import groupby
 from operator import or_
 
 import numpy as np
@@ -12,12 +13,14 @@ from numpy.typing import NDArray
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.node import Node, equal, select, truth
 from kgen.ir.ops import Op
+from kgen.passes.rescale import rescale
 from kgen.passes.univariate import patches
 from kgen.passes.univariate.landmarks import X
 from kgen.passes.univariate.survey import Form, Survey
 from kgen.passes.widen import carry, widen
 
 _GAP = 10  # passing samples between two misses that still make one stretch
+_MOST_STRETCHES = 3  # on each side of zero
 _MOST_FITS = 60
 _FITS_BEFORE_PAIRS = 24
 
@@ -45,8 +48,11 @@ class Repairer:
     def __init__(self, survey: Survey, low: float, high: float) -> None:
         self.survey, self.base = survey, survey.as_written(low, high)
         self._wider = [
-            Form(lambda x: carry(survey.formula, survey.m, {X: x}), ("rounding errors carried along",)),
-            Form(lambda x: widen(survey.formula, survey.m, {X: x}), ("twice the precision",)),
+            Form(partial(self._widened, remedy, formula), (how + apart,))
+            for remedy, how in ((carry, "rounding errors carried along"), (widen, "twice the precision"))
+            for formula, apart in reversed(
+                {rescale(survey.formula): ", with exponents kept apart", survey.formula: ""}.items()
+            )
         ]
         self._measured: dict[Form, NDArray[np.bool_]] = {}
         self._fits = 0
@@ -91,28 +97,31 @@ class Repairer:
         return m.rarely(reduce(or_, tests), patched, base) if len(masks) > 1 else patched
 
     def _stretches(self, first: int, last: int) -> Iterator[tuple[int, int]]:
-        """Runs of misses among these samples, each reaching out to where the formula is safe again."""
-        survey, goal = self.survey, self.survey.contract.goal
-        errors = self._errors
-        (misses,) = np.nonzero(errors[first : last + 1] > goal)
-        for run in np.split(misses + first, np.nonzero(np.diff(misses) > _GAP)[0] + 1) if misses.size else []:
-            ends = []
-            for end, step in ((int(run[0]), -1), (int(run[-1]), 1)):
-                reach = [i for i in range(end + step, end + step * _GAP // 2, step) if first <= i <= last]
-                end = next((i for i in reversed(reach) if errors[i] > 0.8 * goal), end)
-                # Where the reference has no answer left, the same remedy goes on to infinity.
-                if not (
-                    survey.samples.known[end + 1 : -1] if step > 0 else survey.samples.known[1:end]
-                ).any():
-                    outermost = last if step > 0 else first
-                    end = outermost - step * (
-                        end != outermost
-                        and bool(survey.samples.known[outermost])
-                        and errors[outermost] <= goal
-                    )
-                inside = first <= end + step <= last
-                ends.append(end + step if inside and not _adjacent(survey, end, end + step) else end)
-            yield ends[0], ends[1]
+        """Runs of misses and near misses among these samples, each reaching out to where the formula is safe."""
+        errors, goal = self._errors, self.survey.contract.goal
+        close = np.nonzero(errors[first : last + 1] > 0.75 * goal)[0] + first
+        runs = [
+            run
+            for run in np.split(close, np.nonzero(np.diff(close) > _GAP)[0] + 1)
+            if (errors[run] > goal).any()
+        ]
+        for positive, one_side in groupby(runs, key=lambda run: self.survey.x[run[-1]] > 0):
+            found = list(one_side)
+            outer = found[-1][-1] if positive else found[0][0]
+            if self.survey.reference.periodic and 4 < abs(self.survey.x[outer]) < 2**20:  # they recur
+                found = [np.sort([*np.concatenate(found), last if positive else first])]
+            # Scattered misses mean that there are more between the samples.
+            for run in [np.concatenate(found)] if len(found) > _MOST_STRETCHES else found:
+                yield self._reach(int(run[0]), -1, first), self._reach(int(run[-1]), 1, last)
+
+    def _reach(self, end: int, step: int, outermost: int) -> int:
+        survey, known = self.survey, self.survey.samples.known
+        if end != outermost and not (known[end + 1 : -1] if step > 0 else known[1:end]).any():
+            # The reference has no answers left, so the same remedy goes on to the end.
+            return outermost - step * bool(
+                known[outermost] and self._errors[outermost] <= survey.contract.goal
+            )
+        return end if end == outermost or _adjacent(survey, end, end + step) else end + step
 
     def _cover(self, first: int, last: int) -> list[Patch]:
         """Patches for a stretch. One that no single form covers is cut at landmarks, then worn down from an end."""
@@ -128,6 +137,9 @@ class Repairer:
         beside_mark = any(index == last + 1 for _, index in marks) and first > 0
         start, step = (last, -1) if last == len(survey.x) - 1 or beside_mark else (first, 1)
         reached, patch = self._longest(start, step, last - first)
+        if patch is None and first < last and math.isinf(survey.x[start]):
+            limit = self._cover(start, start)
+            return limit + self._cover(first + 1, last) if step > 0 else self._cover(first, last - 1) + limit
         if patch is None:
             return self._last_resort(first, last)
         return [patch, *self._cover(reached, last)] if step > 0 else [*self._cover(first, reached), patch]
@@ -178,7 +190,7 @@ class Repairer:
             and not survey.reference.periodic
             and self._fits < _FITS_BEFORE_PAIRS
         )
-        for form in self._wider[: 1 if patient else 2]:
+        for form in self._wider[: len(self._wider) // (1 + patient)]:
             if not self._misses(form)[where].any():
                 return Patch(low, high, form)
         return None
@@ -187,6 +199,9 @@ class Repairer:
         where, wide = slice(first, last + 1), self._wider[-1]
         better = self._misses(wide)[where].sum() < (self._errors[where] > self.survey.contract.goal).sum()
         return [Patch(*self.survey.x[[first, last]].tolist(), wide)] if better else []
+
+    def _widened(self, remedy: Callable[..., Node], formula: Node, x: Node) -> Node:
+        return remedy(formula, self.survey.m, {X: x})
 
     def _misses(self, form: Form) -> NDArray[np.bool_]:
         if form not in self._measured:

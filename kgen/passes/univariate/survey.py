@@ -20,6 +20,7 @@ from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
 from kgen.passes.widen import step_by_step
 
 EVERYWHERE = slice(None)
+_MOST_ADDED = 600
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class Survey:
         self.landmarks = find_landmarks(formula, self.reference.undefined, grid, m.dtype)
         near = [sampling.around(mark.nearest, m.dtype, seed) for mark in self.landmarks if mark.nearest]
         finite = sampling.rounded(np.concatenate([grid, range_edges(formula, grid, m), *near]), m.dtype)
+        finite, samples = self._thickened(finite, self.exact(finite))
         self.x = np.concatenate([[-math.inf], finite, [math.inf]])
         self.samples = Samples.unknown(len(self.x))
-        self.samples[1:-1] = self.exact(finite)
+        self.samples[1:-1] = samples
         self.probes, self._probe_samples = self._with_neighbours()
         for index in (0, len(self.x) - 1, *(self.index(mark.nearest) for mark in self.landmarks)):
             self._settle(index)
@@ -94,6 +96,19 @@ class Survey:
 
     def passes(self, form: Form, where: slice = EVERYWHERE) -> bool:
         return bool(self.errors(form, where).max() <= self.contract.goal)
+
+    def _thickened(self, x: Floats, samples: Samples) -> tuple[Floats, Samples]:
+        """Add samples where they are thin and the formula as written is in doubt."""
+        errors = samples.errors(self.run(self.as_written().build(self.input), x))
+        doubtful = np.convolve(errors > 0.4 * self.contract.bound, np.ones(4))[2:-2] > 0
+        ratios = x[1:] / x[:-1]
+        (gaps,) = np.nonzero(doubtful & (ratios > 0) & (np.abs(ratios - 1) > 0.08))
+        steps = min(_MOST_ADDED // max(len(gaps), 1), 8) + 2
+        added = sampling.rounded(sampling.between(x[gaps], x[gaps + 1], steps)[:, 1:-1].ravel(), self.m.dtype)
+        both = Samples.unknown(len(x) + len(added))
+        both[: len(x)], both[len(x) :] = samples, self.exact(added)
+        merged, order = np.unique(np.concatenate([x, added]), return_index=True)
+        return merged, both[order]
 
     def _with_neighbours(self) -> tuple[Floats, Samples]:
         """Each sample and the floats after it. Where the function is straight they need no exact values of

@@ -1,0 +1,97 @@
+"""Which forms the compiler chooses, and what it reports about them."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import activations
+from kgen.ir.evaluate import evaluate
+from kgen.ir.graph import walk
+from kgen.ir.ops import Op
+from kgen.ir.targets import TARGETS
+from kgen.passes.cost import usual_path
+from kgen.passes.pipeline import lower
+
+
+def output(f, target="avx512"):
+    return lower(f.request(target=target))[0].outputs[0]
+
+
+def operations(f, target="avx512"):
+    return sum(bool(node.args) for node in usual_path(output(f, target)))
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx2", "neon"])
+def test_cost_does_not_grow_with_the_formula(target):
+    serf = kgen.activation(lambda x: x * math.erf(math.log(1 + math.exp(x))))
+    assert max(operations(serf, target), operations(serf.grad, target)) <= 32
+
+
+def test_a_part_of_a_larger_formula_is_fitted_whole():
+    gated = kgen.activation(lambda x, bias, up: activations.mish(x + bias) * up)
+    assert operations(gated) <= operations(activations.mish) + 6
+
+
+def test_a_formula_that_needs_no_repair_gets_none():
+    assert [node.op for node in walk([output(activations.relu)]) if node.args] == [Op.MAX]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("name", "low", "high"), [("tanh", -1, 1), ("sigmoid", 0, 1), ("softplus", 0, math.inf)]
+)
+@pytest.mark.parametrize("tolerance", [None, 1e-3])
+def test_bounded_functions_stay_in_range(name, low, high, target, tolerance):
+    f = getattr(activations, name)
+    node = output(f.approximate(tolerance) if tolerance else f, target)
+    (y,) = evaluate([node], {"x": np.linspace(-20, 20, 100_001)}, TARGETS[target])
+    assert low <= y.min() and y.max() <= high
+
+
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-4])
+def test_approximate_keeps_its_tolerance_and_is_cheaper(tolerance):
+    mish, rough = activations.mish, activations.mish.approximate(tolerance)
+    x = np.concatenate([np.linspace(-40, 40, 200_001), [-3e38, -1e9, 1e9, 3e38]]).astype("float32")
+    for precise, quick in ((mish, rough), (mish.grad, rough.grad)):
+        want = precise(x.astype("float64"))
+        assert np.max(np.abs(quick(x) - want) / np.maximum(1, np.abs(want))) <= tolerance
+    assert np.array_equal(rough(np.float32([-np.inf, np.inf, np.nan])), [0, np.inf, np.nan], equal_nan=True)
+    assert operations(rough) < operations(mish)
+
+
+def test_another_process_gets_the_same_kernel():
+    script = (
+        "import kgen; from kgen.passes.pipeline import lower\n"
+        "for f in kgen.activations.gelu.grad, kgen.activations.swiglu.grad:\n"
+        "    print(lower(f.request(target='avx2'))[0].outputs[0].digest.hex())"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed.split() == [
+        output(f, "avx2").digest.hex() for f in (activations.gelu.grad, activations.swiglu.grad)
+    ]
+
+
+def test_explain_says_what_was_repaired_and_where():
+    text = kgen.activation(lambda x: x * x / (1 + x * x)).explain()
+    assert "to inf: the constant 1" in text
+    assert "units at" in text
+
+
+def test_a_long_formula_is_lowered():
+    def long(x):
+        y = x
+        for step in range(2500):
+            y = y * 0.999 + x / (step + 2)
+        return y
+
+    f = kgen.activation(long)
+    kernel, _ = lower(f.request(dtype=kgen.ir.dtypes.FLOAT64, derivatives=((), ("x",))))
+    assert evaluate(kernel.outputs, {"x": np.array([2.0])}, kernel.target) == pytest.approx(
+        [long(2.0), long(1.0)]
+    )

@@ -1,0 +1,132 @@
+"""Textbook spellings at the inputs where step-by-step evaluation goes wrong."""
+
+import math
+from math import erf, exp, log, sin, sqrt, tanh
+
+import numpy as np
+import pytest
+
+import kgen
+
+pytestmark = pytest.mark.filterwarnings("error")
+INF, NAN = math.inf, math.nan
+
+
+def gelu(x):
+    return x * (1 + erf(x / sqrt(2))) / 2
+
+
+def sodium_rate(x):
+    return 0.1 * (x + 40) / (1 - exp(-(x + 40) / 10))
+
+
+def three_way_exprel(x):
+    if x > 0:
+        return (exp(x) - 1) / x
+    if x < 0:
+        return (1 - exp(x)) / -x
+    return 1
+
+
+def floats(*numbers):
+    return [np.array([number], "float32") for number in numbers]
+
+
+def close(expected):
+    return pytest.approx(expected, rel=1e-6, abs=0, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "value", "slope"),
+    [
+        (lambda x: log(1 + exp(5 * x)) / 5, 20, 20, 1),
+        (gelu, -6, -5.919526e-9, -3.546871e-8),
+        (gelu, -INF, 0, 0),
+        (gelu, INF, INF, 1),
+        (lambda x: x * tanh(exp(x)), 100, 100, 1),
+        (sodium_rate, -40, 1, 0.05),
+        (sodium_rate, np.nextafter(np.float32(-40), 0), 1, 0.05),
+        (lambda x: 1 / tanh(x) - 1 / x, 1e-3, 3.333333e-4, 0.3333333),
+        (lambda x: 1 if x == 0 else (exp(x) - 1) / x, 0, 1, 0.5),
+        (three_way_exprel, 0, 1, 0.5),
+        (lambda x: max(x, 0) + log(1 + exp(-abs(x))), 0, 0.6931472, 0.5),
+        (lambda x: x * log(x), 0, 0, -INF),
+        (lambda x: sqrt(max(x, 0)), -1, 0, 0),
+        (lambda x: sqrt(x) if x > 0 else x, -4, -4, 1),
+        # A true pole, an input outside the domain, and a wave with no limit.
+        (lambda x: 1 / (x - 2) ** 2, 2, INF, -INF),
+        (lambda x: x * log(x), -1, NAN, NAN),
+        (lambda x: exp(log(x)), -1, NAN, NAN),
+        (lambda x: x + sin(x) ** 2, INF, INF, NAN),
+    ],
+)
+def test_one_operand(formula, x, value, slope):
+    f = kgen.activation(formula)
+    assert (f(*floats(x))[0], f.grad(*floats(x))[0]) == (close(value), close(slope))
+
+
+def test_a_tail_below_the_square_root_of_the_least_float():
+    f = kgen.activation(lambda x: sqrt(log(1 + exp(x))))
+    # One ULP of the input moves the result by 4e-6 of itself.
+    assert f(*floats(-120))[0] == pytest.approx(8.756511e-27, rel=4e-6, abs=0)
+    assert f.grad(*floats(-120))[0] == pytest.approx(4.378255e-27, rel=4e-6, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("formula", "point", "value", "slopes"),
+    [
+        (lambda x, p: x**p, (0, 2), 0, (0, 0)),
+        (lambda x, p: x + sin(p * x) ** 2 / p, (1, 0), 1, (1, 1)),
+        (lambda x, p: (sin(x) - sin(p)) / (x - p), (1, 1), 0.5403023, (-0.4207355, -0.4207355)),
+        (lambda x, p: (x**p - 1) / p, (4, 0), log(4), (0.25, log(4) ** 2 / 2)),
+        (lambda x, p: exp(x) / (exp(x) + exp(p)), (900, 900), 0.5, (0.25, -0.25)),
+    ],
+)
+def test_two_operands(formula, point, value, slopes):
+    f = kgen.activation(formula)
+    assert f(*floats(*point))[0] == close(value)
+    assert [slope[0] for slope in f.vjp(*floats(1, *point))] == close(list(slopes))
+
+
+def test_a_removable_singularity_in_a_second_derivative():
+    f = kgen.activation(lambda x: 1 if x == 0 else (exp(x) - 1) / x)
+    assert f.grad.grad(*floats(0))[0] == close(1 / 3)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: 1 if x > 0 else 0,
+        lambda x: max(x, 0),
+        lambda x: min(1, x),
+        lambda x: 2 if x == 0 else 3,
+        lambda x: x - x,
+        lambda x: 0 if log(x * x + 1) > 1 else 1,
+    ],
+)
+def test_nan_is_never_hidden(formula):
+    f = kgen.activation(formula)
+    assert np.isnan([f(*floats(NAN)), f.grad(*floats(NAN))]).all()
+
+
+def test_nan_can_be_asked_about():
+    f = kgen.activation(lambda x: 5 if math.isnan(x) else tanh(x))
+    assert (f(*floats(NAN))[0], f.grad(*floats(NAN))[0], f(*floats(1))[0]) == (5, 0, close(tanh(1)))
+
+
+def test_an_untaken_arm_may_hold_nan():
+    f = kgen.activation(lambda x, y: y if x > 0 else 0)
+    assert np.array_equal(
+        f(np.float32([-1, 1, NAN]), np.float32([NAN, NAN, 1])), [0, NAN, NAN], equal_nan=True
+    )
+
+
+def test_a_surrogate_gradient_is_exact_forward():
+    @kgen.activation
+    def spike(u):
+        s = 1 / (1 + exp(-4 * u))
+        return kgen.detach((u > 0) - s) + s
+
+    u = np.float32([-30, -0.3, 0, 1e-9, 0.3, 30])
+    assert spike(u).tolist() == [0, 0, 0, 1, 1, 1]
+    assert spike.grad(u)[2] == 1
