@@ -162,7 +162,7 @@ def main():
     if args.threads is None:
         runs = [subprocess.run([*sys.orig_argv, f"--threads={n}"]) for n in (1, 2)[: 2 - args.quick]]
         sys.exit(any(run.returncode for run in runs))
-    prepare(args.threads)
+    prepare(args.threads, steady_heap=True)
     torch.manual_seed(0)
     setting = "one thread" if args.threads == 1 else f"{args.threads} threads"
     held = [through_autograd(NAMES[::2] if args.quick else NAMES, setting)]

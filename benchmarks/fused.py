@@ -82,7 +82,7 @@ def on_jax(function, dy, operands):
 
 def main():
     options(__doc__).parse_args()
-    prepare()
+    prepare(steady_heap=True)
     torch.manual_seed(0)
     dy, ratios = torch.randn(SIZE, SIZE), []
     ours, peers = ("kgen on arrays", "kgen on tensors"), ("torch.compile", "JAX")

@@ -29,7 +29,7 @@ def options(description):
     return parser
 
 
-def prepare(threads=1, avx2=False):
+def prepare(threads=1, avx2=False, steady_heap=False):
     """Give each library its best settings and the same cores.
 
     Libraries read them as they load, so the script starts again if they were not in place.
@@ -38,6 +38,8 @@ def prepare(threads=1, avx2=False):
     xla += ["--xla_cpu_max_isa=AVX2" if avx2 else "--xla_cpu_prefer_vector_width=512"]
     settings = {f"{library}_NUM_THREADS": str(threads) for library in ("KGEN", "OMP", "NUMBA", "NUMEXPR")}
     settings |= {"XLA_FLAGS": " ".join(xla), "THP_MEM_ALLOC_ENABLE": "1", **(_AVX2 if avx2 else {})}
+    if steady_heap:  # or glibc returns freed tensors to the system, and page faults hit a contender at random
+        settings |= {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     if not settings.items() <= os.environ.items():
