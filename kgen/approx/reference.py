@@ -106,15 +106,14 @@ class Reference:
     def sample_with_limits(self, points: Mapping[str, Floats], contract: Contract) -> Samples:
         """Also where the formula is 0/0, if the values a hair away in two directions agree."""
         samples = self.sample(points, contract)
-        (gaps,) = np.nonzero(~samples.known)
-        if gaps.size:
-            there = {name: x[gaps] for name, x in points.items()}
-            above, below = (self.sample(there, contract, aside) for aside in (2.0**-70, -(2.0**-80)))
-            with np.errstate(invalid="ignore"):
-                agree = below.known & (
-                    np.abs(above.value - below.value) <= contract.unit(below.value, 0 * below.drift) / 4
-                )
-            samples[gaps[agree]] = above[agree]
+        (gaps,) = np.nonzero(~samples.known & (sum(x == 0 for x in points.values()) < 2))
+        there = {name: x[gaps] for name, x in points.items()}
+        above, below = (self.sample(there, contract, aside) for aside in (2.0**-90, -(2.0**-80)))
+        vanishes = np.maximum(np.abs(above.value), np.abs(below.value)) < 2.0**-60
+        above.value[vanishes] = above.excess[vanishes] = 0
+        close = np.abs(above.value - below.value) <= contract.unit(below.value, 0 * below.drift) / 4
+        agree = below.known & (vanishes | close)
+        samples[gaps[agree]] = above[agree]
         return samples
 
     def _attempt(
@@ -123,9 +122,7 @@ class Reference:
         columns = {name: list(map(arb, x.tolist())) for name, x in points.items()}
         if aside:
             for place, (name, x) in enumerate(points.items()):
-                hairs = np.where(x == 0, 2.0**-160, np.minimum(np.abs(x), 1)) * (place + 1.5) ** (
-                    1 + (aside < 0)
-                )
+                hairs = np.where(x == 0, 1, np.minimum(np.abs(x), 1)) * (place + 1.5) ** (1 + (aside < 0))
                 columns[name] = [
                     c + arb(hair) * aside for c, hair in zip(columns[name], hairs.tolist(), strict=True)
                 ]

@@ -83,7 +83,7 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
     """For each kind of input, given the chances that a mask holds in a lane."""
     path = usual_path(root)
     fast, computed = straight_cost(path, m), frozenset(path)
-    total = np.array(fast + (_depth(root) / 2 if m.latency else 0))
+    total = np.array(fast + (depth(root) / 2 if m.latency else 0))
     for branch in path:
         if branch.op is Op.RARELY:
             mask, slow = branch.args[:2]
@@ -101,7 +101,7 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
     return total
 
 
-def _depth(root: Node) -> float:
+def depth(root: Node) -> float:
     depths: dict[Node, float] = {}
     for node in usual_path(root):
         depths[node] = _LATENCY.get(node.op, 4) + max((depths.get(arg, 0) for arg in node.args), default=0)

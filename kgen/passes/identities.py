@@ -95,6 +95,10 @@ def of_product(product: Product) -> Product:
     for base, power in product.powers.items():
         if power < 0 and (u := _beside_one(base)) and (exponent := argument(u, fn.exp)):
             return product.times([(base, -power), (fn.sigmoid(scaled(exponent, -1)), -power)])
+        if power < 0 and base.op is Op.ADD:  # exp(u) / (exp(u) + exp(v))
+            first, second = sorted(base.args, key=lambda term: term not in product.powers)
+            if (u := argument(first, fn.exp)) and (v := argument(second, fn.exp)):
+                return product.times([(base, -power), (first, power), (fn.sigmoid(u - v), -power)])
         if (
             power > 0
             and (u := argument(base, fn.exp))

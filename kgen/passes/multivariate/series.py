@@ -4,10 +4,12 @@ The formula is expanded in the distance from the singularity, and the series tak
 """
 
 import math
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
+from typing import Any
 
 from flint import arb
 
@@ -90,20 +92,20 @@ def _suspects(formula: Node, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
                 yield variable, root
 
 
-def _vanishes(node: Node) -> bool:
-    """Whether the node is zero at all of a few arbitrary points, where it is defined."""
+def _at_trial_points(node: Node) -> list[Any]:
+    """A few arbitrary points, of which the first two have positive operands."""
+    draws = {name: random.Random(name) for name in node.variables}
+    columns = {
+        name: [arb(sign * (0.1 + 1.9 * draw.random())) for sign in (1, 1, -1, draw.choice((-1, 1)))]
+        for name, draw in draws.items()
+    }
     with balls.precision(192):
-        columns = {
-            name: [
-                arb((sum(name.encode()) * 37 + 101 * trial * (1 + name.encode()[0] % 7)) % 251 + 9)
-                / 131
-                * (-1 if trial % 3 == 2 else 1)
-                for trial in range(5)
-            ]
-            for name in node.variables
-        }
-        values = [value for value in balls.evaluate([node], columns)[node] if value.is_finite()]
-        return bool(values) and all(value.contains(0) for value in values)
+        return balls.evaluate([node], columns)[node]
+
+
+def _vanishes(node: Node) -> bool:
+    values = [value for value in _at_trial_points(node) if value.is_finite()]
+    return bool(values) and all(value.contains(0) for value in values)
 
 
 @dataclass(frozen=True)
@@ -213,7 +215,7 @@ class _Expansion:
     def _compose(self, function: Node, argument: _Laurent) -> _Laurent:
         centre, *rest = argument.regular()
         taylor = [substitute(term, {_U: stabilize(centre)}) for term in _taylor_terms(function)]
-        if not all(balls.constant(term).is_finite() for term in taylor if not term.variables):
+        if not all(any(value.is_finite() for value in _at_trial_points(term)) for term in taylor):
             raise _NoSeries
         power = [const(1), *[const(0)] * min(len(rest), len(taylor) - 1)]
         terms = [taylor[0], *power[1:]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from kgen.ir.node import Node, apply
 from kgen.ir.ops import Op
-from kgen.passes.cost import _depth, in_some_lane, usual_path
+from kgen.passes.cost import depth, in_some_lane, usual_path
 from kgen.passes.univariate.survey import Form, Survey
 from kgen.passes.univariate.symmetry import Symmetry
 from kgen.passes.univariate.traffic import Traffic
@@ -43,7 +43,7 @@ def waiting(form: Form, traffic: Traffic) -> float:
     root, cycles = form.build(traffic.survey.input), 0.0
     for branch in usual_path(root):
         if branch.op is Op.RARELY:
-            taken = in_some_lane(traffic._chances(branch.args[0]), traffic.survey.m)
-            longer = max(_depth(branch.args[1]) - _depth(branch), 0)
+            taken = in_some_lane(traffic.chances(branch.args[0]), traffic.survey.m)
+            longer = max(depth(branch.args[1]) - depth(branch), 0)
             cycles += float(traffic.mean(taken * longer + _RESTART * np.minimum(taken, 1 - taken)))
-    return cycles + _depth(root)
+    return cycles + depth(root)

@@ -48,9 +48,9 @@ class Traffic:
         return (costs * self._shares).sum(axis=-1)
 
     def cost(self, form: Form) -> float:
-        return float(self.mean(expected_cost(form.build(self.survey.input), self.survey.m, self._chances)))
+        return float(self.mean(expected_cost(form.build(self.survey.input), self.survey.m, self.chances)))
 
-    def _chances(self, mask: Node) -> Chances:
+    def chances(self, mask: Node) -> Chances:
         if mask not in self._seen:
             self._seen[mask] = (self._masses * self.survey.run(mask, self.survey.x)).sum(axis=1)
         return self._seen[mask]

@@ -86,14 +86,12 @@ class WholeFunction:
         clamped = [
             side for side, end in settled.items() if side != tail_side and self._meets(core, end, edges[side])
         ]
-        rest = self.repairer.repaired(
-            *(self.bounds[s] if s in open_sides else edges[s] for s in (-1, 1)), hole=(low, high)
+        rest = self._rest(
+            {side: self.bounds[side] if side in open_sides else edges[side] for side in (-1, 1)}, window.span
         )
 
         def build(x: Node) -> Node:
-            y = core.build(
-                reduce(lambda held, side: (minimum if side > 0 else maximum)(edges[side], held), clamped, x)
-            )
+            y = core.build(_held(x, {side: edges[side] for side in clamped}))
             for side in settled:
                 y = y if side in (*clamped, tail_side) else ending(side, x, y)
             if len(open_sides) == 2 and low == -high:
@@ -106,6 +104,22 @@ class WholeFunction:
         ]
         notes += [f"elsewhere, on a rare path: {rest.notes[0]}", *rest.notes[1:]] if open_sides else []
         return Form(build, (*core.notes, *notes))
+
+    def _rest(self, reach: dict[int, float], hole: tuple[float, float]) -> Form:
+        """The formula, repaired. It stops where its results turn subnormal, which is slow and below the floor."""
+        survey, stops = self.survey, {}
+        for side in self.ends if not (survey.contract.plain or survey.contract.inner) else ():
+            normal = ~(np.abs(survey.samples.value[::-side]) < survey.m.dtype.tiny)
+            stop = float(survey.x[::-side][max(int(normal.argmax()) - 1, 0)])
+            if math.isinf(reach[side]) and side * hole[side > 0] < side * stop < 2**12:
+                stops[side] = stop
+        form = self.repairer.repaired(*((reach | stops)[side] for side in (-1, 1)), hole=hole)
+
+        def build(x: Node) -> Node:
+            y = form.build(_held(x, stops))
+            return reduce(lambda y, side: select(_beyond(x, side, stops[side]), 0, y), stops, y)
+
+        return Form(build, form.notes)
 
     def _worthwhile(self, low: float, high: float) -> bool:
         starts_at_fold = not self.folded or 0 in (low, high)
@@ -240,6 +254,10 @@ class WholeFunction:
         """Whether the table ends on exactly the constant that follows it, so that clamping the input will do."""
         x = self.survey.input
         return bool(self.survey.run(core.build(x), np.array([edge]))[0] == end.form.build(x).number)
+
+
+def _held(x: Node, edges: dict[int, float]) -> Node:
+    return reduce(lambda held, side: (minimum if side > 0 else maximum)(edges[side], held), edges, x)
 
 
 def _beyond(x: Node, side: int, edge: float) -> Node:

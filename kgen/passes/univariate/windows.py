@@ -64,7 +64,8 @@ class Window:
     def cost(self) -> float:
         grid, m = self.table.grid, self.table.grid.survey.m
         lookups = 0 if self.count == 1 else self.terms * lookup_cost(self.count, m) + grid.locating_cost
-        return (self.terms - 1) * (1 if m.target.has(Op.FMA) else 1.6) + self.table.power + lookups
+        chain = 4 * max(self.terms - 3, 0).bit_length() if m.latency else 0  # the levels of Estrin's scheme
+        return (self.terms - 1) * (1 if m.target.has(Op.FMA) else 1.6) + self.table.power + lookups + chain
 
     def form(self, end: Callable[[Node, Node], Node]) -> Form | None:
         """None if rounding the coefficients costs too much. `end(x, y)` finishes a tail beyond the table."""
