@@ -1,8 +1,10 @@
 """The libraries that kgen is compared with. Each is imported only when it is asked for."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ from kgen.callable import Activation
 from kgen.frameworks.plain import Framework, _spell, evaluate
 from kgen.ir.dtypes import DType
 from kgen.ir.function import Function
+from kgen.ir.node import var
 from kgen.ir.ops import Op
 
 OnArrays: TypeAlias = Callable[..., Any]
@@ -23,9 +26,9 @@ PEERS = {"NumPy": "scipy", "PyTorch": "torch", "torch.compile": "torch", "JAX": 
 
 
 class _NumPy(Framework):
-    def spelling(self, function: Function) -> str | None:
-        special = (name for name in function.spellings if name.startswith("scipy.special."))
-        return super().spelling(function) or (None if function.definition else next(special))
+    def function(self, record: Function) -> OnArrays | None:
+        special = (resolve_name(name) for name in record.spellings if name.startswith("scipy.special."))
+        return super().function(record) or (None if record.definition else next(special))
 
 
 NUMPY = _NumPy(
@@ -39,6 +42,8 @@ def as_written(f: Activation, framework: Framework, dtype: DType, names: Sequenc
     """The formulas of `f` step by step, with no repair: from the operands `names` to a tuple of results."""
     defaults = {name: f.definition.defaults[name] for name in f.operands if name not in names}
     formulas = [_spell(framework, formula) for formula in f.bind(**defaults).formulas]
+    # A constant result has to become an array too.
+    formulas = [formula if formula.variables else formula + 0 * var(names[0]) for formula in formulas]
     return lambda *arrays: tuple(evaluate(framework, formulas, dict(zip(names, arrays, strict=True)), dtype))
 
 
@@ -59,9 +64,7 @@ def contenders(
             function = _in_tuple(native) if native else as_written(f, TORCH, dtype, f.required)
             yield label, (_eager if label == "PyTorch" else _compiled)(function, upstream)
         elif label == "JAX":
-            from kgen.jax.plain import JAX
-
-            yield label, _jitted(as_written(f, JAX, dtype, f.required), upstream)
+            yield label, _jitted(as_written(f, _jax_with_detach(), dtype, f.required), upstream)
         elif shipped and (native := jax_native(f.name)):
             yield label, _jitted(_in_tuple(native), upstream)
 
@@ -89,6 +92,14 @@ def jax_native(name: str) -> OnArrays | None:
         return partial(jax.nn.gelu, approximate=name == "gelu_tanh")
     renamed = {"logsigmoid": "log_sigmoid", "softsign": "soft_sign"}.get(name, name.replace("hard", "hard_"))
     return getattr(jax.nn, renamed, None)
+
+
+def _jax_with_detach() -> Framework:
+    import jax
+
+    from kgen.jax.plain import JAX
+
+    return replace(JAX, operations={**JAX.operations, Op.DETACH: jax.lax.stop_gradient})
 
 
 def _in_tuple(function: OnArrays) -> OnArrays:

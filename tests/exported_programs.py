@@ -69,7 +69,8 @@ def write_main(folder, calls):
         double data64[5][{SIZE}];
         int main() {{
           if (fread(data64, sizeof data64[0], 3, stdin) != 3) return 1;
-          for (int i = 0; i < 3 * {SIZE}; ++i) data32[i / {SIZE}][i % {SIZE}] = float(data64[i / {SIZE}][i % {SIZE}]);
+          for (int row = 0; row < 3; ++row)
+            for (int i = 0; i < {SIZE}; ++i) data32[row][i] = float(data64[row][i]);
           {" ".join(lines)}
         }}""")
 

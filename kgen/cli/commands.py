@@ -207,12 +207,13 @@ def plot(source: str, output: Path | None, span: tuple[float, float], dtype: str
         raise KgenError(f"{source} holds {', '.join(found)}. Name one, as in {source}:{name}.")
     if not -math.inf < span[0] < span[1] < math.inf:
         raise KgenError("--range takes two finite numbers, the lower first.")
+    output = output or Path(f"{name}.png")
     try:
         from kgen.cli.plot import draw
+
+        draw(f, name, span, DTYPES[dtype], output)
     except ModuleNotFoundError as error:
         raise KgenError(f'Plots need {error.name}: run `pip install ".[plot]"` in kgen\'s folder.') from None
-    output = output or Path(f"{name}.png")
-    draw(f, name, span, DTYPES[dtype], output)
     click.echo(f"{output}: written")
 
 

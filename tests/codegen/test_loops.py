@@ -114,17 +114,10 @@ def test_uniform_inputs_and_sums(target, dtype, tmp_path):
     ]
     ports += [Port("float64", Access.SUM), Port("float64", Access.ACCUMULATE), Port(dtype.name)]
     uniform = [np.full(1, 0.3, dtype.numpy), np.full(1, 1.5, np.float16)]
-    cases = [
-        [
-            normal(size, np.float32),
-            *uniform,
-            np.zeros(size, dtype.numpy),
-            np.ones(1),
-            np.ones(size * step)[::step],
-        ]
-        + [np.zeros(size, dtype.numpy)]
-        for size, step in [(1, 1), (37, 1), (5003, 1), (1003, 2)]
-    ]
+    cases = []
+    for size, step in [(1, 1), (37, 1), (5003, 1), (1003, 2)]:
+        ys, terms, totals = np.zeros(size, dtype.numpy), np.zeros(size, dtype.numpy), np.ones(size * step)
+        cases.append([normal(size, np.float32), *uniform, ys, np.ones(1), totals[::step], terms])
     build(kernel, ports, tmp_path)(*cases)
     for xs, ps, qs, ys, total, totals, terms in cases:
         expected, _, _, expected_terms = evaluate(kernel.outputs, {"x": xs, "p": ps, "q": qs}, target)

@@ -17,7 +17,7 @@ LEAN = {"targets": ["portable"], "dtypes": ["float32"], "grad": False}
 
 
 @kgen.activation
-def awkward(new, α, NAN=2.0, n=3.0):  # noqa: RUF001
+def awkward(new, α, NAN=2.0, n=3.0):
     """Ends */ a comment, and goes on \\"""
     return new * α + NAN, new * n
 
