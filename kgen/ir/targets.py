@@ -17,8 +17,8 @@ class Target:
     name: str
     register_bits: int
     lacks: frozenset[Op]
-    # Tables that fit in registers: (at most this many bytes, the cost of a lookup in FMAs).
-    permutes: tuple[tuple[int, float], ...] = ()
+    # The tables worth trying: (at most this many bytes, the cost of a lookup in FMAs).
+    tables: tuple[tuple[int, float], ...] = ()
     strict_min_max: bool = False  # whether MIN and MAX pass on a NaN in either operand
 
     def __repr__(self) -> str:
@@ -34,5 +34,5 @@ class Target:
 AVX512 = Target("avx512", 512, frozenset(), ((64, 0.7), (128, 1.6)))
 AVX2 = Target("avx2", 256, _EXPONENTS | {Op.BIT_SELECT}, ((32, 0.7), (64, 2.6)))
 NEON = Target("neon", 128, _EXPONENTS, ((16, 1.0), (32, 1.2), (64, 3.0)), strict_min_max=True)
-PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT})
+PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT}, ((256, 3.0),))
 TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first

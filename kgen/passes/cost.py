@@ -39,7 +39,7 @@ _VECTORS_PER_BRANCH = 4
 
 
 def lookup_cost(entries: int, m: Machine) -> float:
-    sizes = m.target.permutes
+    sizes = m.target.tables
     size = entries * m.dtype.bits // 8
     return next((cost for most, cost in sizes if size <= most), 2.0 * m.target.lanes(m.dtype))
 

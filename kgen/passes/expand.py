@@ -71,6 +71,8 @@ def _expand(node: Node, args: list[Node], m: Machine, decisive: bool) -> Node:
             not decisive and not node.args[1].variables and 1e-30 < abs(b.number or 0) < 1e30
         ):
             return a * _constant(1 / node.args[1], m)
+        case Op.DIV, [a, b] if a.op is Op.DIV and a.args[1] is b and not decisive:  # from the quotient rule
+            return a.args[0] * (1 / b) * (1 / b)
         case Op.SELECT, [condition, a, b] if condition.op in (Op.LT, Op.LE) and {a, b} == set(condition.args):
             return apply(Op.MIN if a is condition.args[0] else Op.MAX, a, b)
     return apply(node.op, *args)

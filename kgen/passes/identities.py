@@ -128,9 +128,18 @@ def of_call(node: Node) -> Node:
         return _logarithm(u) or node
     if function is fn.log1p and (exponent := argument(u, fn.exp)):
         return fn.softplus(exponent)
+    if function is fn.tanh and (exponent := argument(u, fn.softplus)):
+        return _tanh_of_softplus(exponent)
     if function is fn.exp:
         return const(1) if u.number == 0 else argument(u, fn.log) or node
     return node
+
+
+def _tanh_of_softplus(u: Node) -> Node:
+    """n / (n + 2) with n = exp(u) * (exp(u) + 2), divided through by exp(2 * u) where that could overflow."""
+    e = fn.exp(select(u < 0, u, -u))
+    n = select(u < 0, e * (e + 2), 1 + 2 * e)
+    return n / (n + select(u < 0, 2, 2 * e * e))
 
 
 def _power(base: Node, exponent_node: Node) -> Node | None:

@@ -1,17 +1,19 @@
 """Propose forms for a function of one variable, measure them, and keep the cheapest that passes."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from kgen.approx.contract import Contract
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node
 from kgen.passes.univariate.latency import unfold_early, waiting
-from kgen.passes.univariate.repair import Repairer
+from kgen.passes.univariate.proposals import propose
 from kgen.passes.univariate.survey import Form, Survey
 from kgen.passes.univariate.symmetry import Symmetry, find_symmetry
 from kgen.passes.univariate.traffic import Traffic
-from kgen.passes.univariate.whole import WholeFunction
+from kgen.passes.univariate.whole import Core, Whole
 
 _FEW_OPERATIONS = 7  # no table is cheaper than this
 _FOLD_COST = 1.2
@@ -28,8 +30,8 @@ class Choice:
 def choose(formula: Node, m: Machine, contract: Contract, search: bool, density: float = 1) -> Choice:
     """For a formula in `x`. Without `search`, it is only repaired."""
     survey = Survey(formula, m, contract, density=density)
-    repairer = Repairer(survey, -math.inf, math.inf)
-    best = _measure(repairer.repaired(-math.inf, math.inf), survey)
+    line = Whole(survey)
+    best = _measure(line.without_core(), survey)
     if not search:
         return best
     traffic = Traffic(survey)
@@ -37,31 +39,38 @@ def choose(formula: Node, m: Machine, contract: Contract, search: bool, density:
     if least <= (_FEW_OPERATIONS if contract.tolerance is None else _FEW_OPERATIONS / 2):
         return best
 
-    candidates = []
-    symmetry = find_symmetry(survey)
-    for fold in [symmetry, None] if symmetry and (symmetry.slope or symmetry.offset) else [symmetry]:
-        low, high = sorted((0, fold.side * math.inf)) if fold else (-math.inf, math.inf)
-        whole = WholeFunction(survey, traffic, Repairer(survey, low, high) if fold else repairer, low, high)
-        candidates += [
-            (estimate + _FOLD_COST * bool(fold), window, whole, fold)
-            for estimate, window in whole.candidates()
-        ]
-
     passed, least = 0, least + waiting(best.form, traffic)
-    for estimate, window, whole, fold in sorted(candidates, key=lambda candidate: candidate[0]):
+    for estimate, assemble in sorted(_candidates(line, traffic), key=lambda candidate: candidate[0]):
         if estimate > least or passed == (8 if m.latency else 3):
             break
-        if form := whole.assemble(window):
-            form = (unfold_early if m.latency else Symmetry.unfold)(fold, form, survey) if fold else form
+        if form := assemble():
             choice, cost = _measure(form, survey), traffic.cost(form) + waiting(form, traffic)
-            if (
-                choice.error <= max(contract.goal, min(best.error, contract.bound))
-                or choice.error < best.error
-            ):
-                passed += 1
+            if choice.error <= contract.goal or choice.error <= best.error:
+                passed += estimate > 0
                 if cost < least:
                     best, least = choice, cost
     return best
+
+
+def _candidates(line: Whole, traffic: Traffic) -> Iterator[tuple[float, Callable[[], Form | None]]]:
+    """Estimates of cost, each with a way to make the form. Most forms are never made."""
+    survey = line.survey
+    fold = find_symmetry(survey)
+    even_or_odd = bool(fold and not fold.slope and not fold.offset)
+    if not even_or_odd:
+        yield from (
+            (estimate, partial(line.around, core)) for estimate, core in propose(line, traffic, False)
+        )
+    if fold:
+        half = Whole(survey, *sorted((0, fold.side * math.inf)))
+
+        def unfolded(core: Core | None) -> Form | None:
+            form = half.around(core) if core else half.without_core()
+            return form and (unfold_early if survey.m.latency else Symmetry.unfold)(fold, form, survey)
+
+        yield 0, partial(unfolded, None)
+        for estimate, core in propose(half, traffic, even_or_odd):
+            yield estimate + _FOLD_COST, partial(unfolded, core)
 
 
 def _measure(form: Form, survey: Survey) -> Choice:

@@ -1,6 +1,7 @@
 """The points at which a formula changes its behaviour, and which a grid of samples would step over."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,19 @@ def find_landmarks(formula: Node, undefined: Node, grid: Floats, dtype: DType) -
                 found.setdefault(
                     nearest, Landmark(arb(nearest) if exact else root, nearest, parts is corners)
                 )
-    return [found[key] for key in sorted(found)]
+    return [
+        replace(mark, corner=mark.corner and not _smooth(formula, mark.ball))
+        for _, mark in sorted(found.items())
+    ]
+
+
+def _smooth(formula: Node, point: Any) -> bool:
+    """Whether the arms that meet here are one function, as in max(x, 0) + log1p(exp(-abs(x)))."""
+    with balls.precision(512):
+        step = (abs(point) + 1) * 2.0**-32
+        values = balls.evaluate([formula], {"x": [point + k * step for k in range(-3, 4)]})[formula]
+        sixth_difference = sum((-1) ** k * math.comb(6, k) * value for k, value in enumerate(values))
+        return bool(abs(sixth_difference) < (abs(values[0]) + abs(values[-1]) + 2.0**-20) * 2.0**-170)
 
 
 def _changes(signs: Any) -> list[tuple[int, int]]:

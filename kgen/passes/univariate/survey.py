@@ -16,6 +16,7 @@ from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
 from kgen.ir.ranges import Range, analyse
 from kgen.passes.conditionals import specialize, undefined
+from kgen.passes.stabilize import stabilize
 from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
 from kgen.passes.widen import step_by_step
 
@@ -44,6 +45,7 @@ class Survey:
         self.input = var("x", m.dtype)
         grid = sampling.line(m.dtype, seed, density)
         self.landmarks = find_landmarks(formula, self.reference.undefined, grid, m.dtype)
+        self.corners = [mark.nearest for mark in self.landmarks if mark.corner]
         near = [sampling.around(mark.nearest, m.dtype, seed) for mark in self.landmarks if mark.nearest]
         finite = sampling.rounded(np.concatenate([grid, range_edges(formula, grid, m), *near]), m.dtype)
         finite, samples = self._thickened(finite, self.exact(finite))
@@ -69,8 +71,10 @@ class Survey:
 
     def as_written(self, low: float = -math.inf, high: float = math.inf) -> Form:
         """The formula step by step, without what inputs from `low` to `high` do not need."""
-        assumed = {X: Range(low, high)}
+        least = self.m.dtype.tiny * self.m.dtype.epsilon  # an end at 0 is left open, which settles `x == 0`
+        assumed = {X: Range(low or least, high or -least)}
         formula = specialize(self.formula, assumed)
+        formula = formula if formula is self.formula else stabilize(formula)
         return Form(
             lambda x: step_by_step(formula, self.m, {X: x}, assumed)[formula], ("computed step by step",)
         )

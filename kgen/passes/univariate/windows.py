@@ -31,6 +31,23 @@ class Tail:
     rows: slice
     side: int
 
+    @property
+    def first(self) -> Piece:
+        return self.table.grid.pieces[self.rows.start if self.side > 0 else self.rows.stop - 1]
+
+    @property
+    def start(self) -> float:
+        return self.first.centre - self.side * self.first.width / 2
+
+    def power_of_two(self, y: Node) -> Node:
+        """The tail ends before the subnormal numbers do, so this needs no guards."""
+        m = self.table.grid.survey.m
+        room = m.dtype.bias - m.dtype.fraction_bits
+        least = max(self.table.least(self.rows) - 1, -m.dtype.bias - m.dtype.fraction_bits - 2)
+        return self.table.sign * expand(
+            fn.exp2(X), replace(m, relaxed=True), {X: y}, {X: Range(least, room - 9)}
+        )
+
 
 @dataclass(frozen=True)
 class Window:
@@ -54,11 +71,6 @@ class Window:
             min(grid.high, last.centre + reach * last.width),
         )
         return grid.survey.m.dtype.round(low), grid.survey.m.dtype.round(high)
-
-    @property
-    def tail_start(self) -> Piece:
-        assert self.tail
-        return self.table.grid.pieces[self.tail.rows.start if self.tail.side > 0 else self.tail.rows.stop - 1]
 
     @property
     def cost(self) -> float:
@@ -94,22 +106,14 @@ class Window:
             usual = replace(m, ranges={}).clamp(finish(y, x), *bounds)
             if not tail:
                 return usual
-            slow = expand(fn.exp2(X), replace(m, relaxed=True), {X: y}, {X: self._logarithms()})
-            slow = m.label(finish(slow * tail.table.sign, x), "in the tail, the pieces hold logarithms")
-            return m.rarely(grid.layout.reaches(x, self.tail_start, tail.side, m), end(x, slow), usual)
+
+            slow = m.label(finish(tail.power_of_two(y), x), "in the tail, the pieces hold logarithms")
+            return m.rarely(grid.layout.reaches(x, tail.first, tail.side, m), end(x, slow), usual)
 
         what = f"{self.count} polynomials on pieces {grid.layout}," if self.count > 1 else "a polynomial"
         what += f" of degree {self.terms - 1}" + {0: "", 1: ", times x"}.get(power, f", times x**{power}")
-        what += f"; logarithms from about {self.tail_start.centre:.3g} outwards" if tail else ""
+        what += f"; logarithms from {tail.start:.6g} outwards" if tail else ""
         return Form(build, (f"from {self.span[0]:.6g} to {self.span[1]:.6g}: {what}",))
-
-    def _logarithms(self) -> Range:
-        """The tail ends before the subnormal numbers do."""
-        dtype = self.table.grid.survey.m.dtype
-        least = self.tail.table.least(self.tail.rows) if self.tail else 0
-        return Range(
-            max(least - 1, -dtype.bias - dtype.fraction_bits - 2), dtype.bias - dtype.fraction_bits - 9
-        )
 
     def _bounds(self, errors: Floats) -> tuple[float, float]:
         """The bounds of the function that this fit could overstep. Under half an ULP is rounded away."""
