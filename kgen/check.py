@@ -94,6 +94,10 @@ def _sample(
     return float(errors.flat[worst]), point, errors.size
 
 
+def _output(compiled: Compiled, index: int) -> Callable[[Any], Any]:
+    return lambda x: compiled(x)[index]
+
+
 class _Sweep:
     """Every float32 through one output, beside the float64 kernel."""
 
@@ -102,35 +106,32 @@ class _Sweep:
     ) -> None:
         wide = replace(request, dtype=FLOAT64, tolerance=None)
         steeper = replace(wide, derivatives=((*request.derivatives[0], *request.operands),))
-        self.kernel, self.exact, self.slope = (
-            lambda x, f=run(each): f(x)[index] for each in (request, wide, steeper)
-        )
+        self.kernel, self.exact, self.slope = (_output(run(each), index) for each in (request, wide, steeper))
         self.contract = contract
         self.periodic = any(node.op is Op.CALL and node.value.periodic for node in walk([body]))
 
     def worst(self, name: str) -> tuple[float, tuple[float, ...], int]:
         worst, where = 0.0, 0.0
         offsets = np.arange(_CHUNK, dtype=np.uint32)
-        # From 1 upwards first: a realistic worst error early on lets most later inputs be dismissed at a glance.
+        # From 1 upwards: a realistic worst error early on lets most later inputs be dismissed quickly.
         starts = np.roll(np.arange(0, 2**32, _CHUNK, dtype=np.uint32), -FLOAT32.encode(1) // _CHUNK)
-        with np.errstate(all="ignore"):
-            for start in tqdm(
-                starts,
-                desc=name,
-                unit="floats",
-                unit_scale=_CHUNK,
-                leave=False,
-                disable=None,
-                bar_format="{l_bar}{bar}| {remaining}",
-            ):
-                x = (offsets + start).view(np.float32)
-                got, exact = self.kernel(x), self.exact(x.astype(np.float64))
-                least_unit = np.maximum(np.abs(exact) * 2.0**-24, self.contract.floor)
-                cleared = (np.abs(got - exact) <= worst * least_unit) | (got == exact.astype(np.float32))
-                if not cleared.all():
-                    errors = self._errors(x[~cleared], got[~cleared], exact[~cleared])
-                    if errors.max() > worst:
-                        worst, where = float(errors.max()), float(x[~cleared][errors.argmax()])
+        for start in tqdm(
+            starts,
+            desc=name,
+            unit="floats",
+            unit_scale=_CHUNK,
+            leave=False,
+            disable=None,
+            bar_format="{l_bar}{bar}| {remaining}",
+        ):
+            x = (offsets + start).view(np.float32)
+            got, exact = self.kernel(x), self.exact(x.astype(np.float64))
+            least_unit = np.maximum(np.abs(exact) * 2.0**-24, self.contract.floor)
+            cleared = (np.abs(got - exact) <= worst * least_unit) | (got == exact.astype(np.float32))
+            if not cleared.all():
+                errors = self._errors(x[~cleared], got[~cleared], exact[~cleared])
+                if errors.max() > worst:
+                    worst, where = float(errors.max()), float(x[~cleared][errors.argmax()])
         return worst, (where,), 2**32
 
     def _errors(self, narrow: Any, got: Any, exact: Floats) -> Floats:

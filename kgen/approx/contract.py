@@ -11,13 +11,15 @@ from kgen.ir.dtypes import FLOAT32, DType
 
 def ulp(values: Floats, dtype: DType) -> Floats:
     exponent = np.frexp(np.clip(np.abs(values), dtype.tiny, dtype.max))[1]
-    return np.ldexp(1.0, exponent - 1 - dtype.fraction_bits)
+    spacing: Floats = np.ldexp(1.0, exponent - 1 - dtype.fraction_bits)
+    return spacing
 
 
 def beside_multiple_root(x: Floats, value: Floats, slope: Floats) -> NDArray[np.bool_]:
     """Where a periodic formula may be off by the bound times epsilon. Its root at 0 has no such excuse."""
     curved = slope * slope >= np.abs(value) / 4  # unlike a tail, which is small and flat too
-    return (np.abs(x) > 0.25) & (np.abs(value) < 2.0**-8) & (np.abs(slope) < 0.25) & curved & (value != 0)
+    low: NDArray[np.bool_] = (np.abs(value) < 2.0**-8) & (value != 0)
+    return low & curved & (np.abs(slope) < 0.25) & (np.abs(x) > 0.25)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Contract:
 
     @property
     def bound(self) -> float:
-        return 4 * (1 if self.plain or self.dtype is FLOAT32 else 2) * 2 ** min(self.order, 2)
+        return 4 * (1 if self.plain or self.dtype is FLOAT32 else 2) << min(self.order, 2)
 
     @property
     def promised(self) -> bool:

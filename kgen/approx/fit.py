@@ -82,7 +82,7 @@ def least_squares(
 
 
 def errors_by_length(t: Floats, value: Floats, weight: Floats, powers: Sequence[int]) -> Floats:
-    """The worst weighted error of a fit by the first 1, 2, ... of `powers`, before rounding, on a new first axis."""
+    """The worst weighted error, before rounding, with the first 1, 2, ... of `powers`, on a new axis."""
     scale, reach = _power_of_two(weight), _power_of_two(t)
     rest, errors = weight / scale * value, []
     for direction in _orthonormalize([weight / scale * _power(t / reach, power) for power in powers])[0]:
@@ -93,7 +93,8 @@ def errors_by_length(t: Floats, value: Floats, weight: Floats, powers: Sequence[
 
 def _power_of_two(values: Floats) -> Floats:
     """About the largest magnitude along the last axis. Dividing by it is exact."""
-    return np.ldexp(0.5, np.frexp(np.abs(values).max(axis=-1, keepdims=True))[1])
+    largest: Floats = np.abs(values).max(axis=-1, keepdims=True)
+    return np.ldexp(np.full_like(largest, 0.5), np.frexp(largest)[1]).astype(np.float64)
 
 
 def _power(base: Floats, exponent: int) -> Floats:

@@ -50,10 +50,9 @@ class Samples:
     def errors(self, got: NDArray[Any]) -> Floats:
         """In units. An infinity counts as the largest float, so that overflow need only be about right."""
         top = float(np.finfo(got.dtype).max)
-        with np.errstate(all="ignore"):
-            wide = got.astype(np.float64)
-            distance = np.abs((np.clip(wide, -top, top) - self.value) - self.excess)
-            errors = np.where(np.isnan(distance), np.inf, distance / self.unit)
+        wide = got.astype(np.float64)
+        distance = np.abs((np.clip(wide, -top, top) - self.value) - self.excess)
+        errors = np.where(np.isnan(distance), np.inf, distance / self.unit)
         same = (np.isinf(self.value) & (wide == self.value)) | (np.isnan(wide) & np.isnan(self.value))
         return np.where(same | ~self.known, 0.0, errors)
 
@@ -87,14 +86,14 @@ class Reference:
         if not count:
             return samples
         for bits in _PRECISIONS[bool(aside) :]:
-            with balls.precision(bits), np.errstate(all="ignore"):
+            with balls.precision(bits):
                 found, hopeless = self._attempt(
                     {n: x[pending] for n, x in points.items()}, contract, aside, drifts
                 )
             samples[pending] = found
             # Poles and 0/0 stay as they are. Only a tiny operand can make a denominator cancel so deeply.
             tiny = np.any(
-                [(0 < np.abs(x[pending])) & (np.abs(x[pending]) < 2.0**-30) for x in points.values()], axis=0
+                [(np.abs(x[pending]) > 0) & (np.abs(x[pending]) < 2.0**-30) for x in points.values()], axis=0
             )
             huge = np.any([np.abs(x[pending]) > 2.0**100 for x in points.values()], axis=0)
             pending = pending[~found.known & ~(hopeless & ~tiny & ~huge & (bits > _PRECISIONS[0]))]

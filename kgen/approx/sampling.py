@@ -41,7 +41,7 @@ def around(point: float, dtype: DType, seed: int) -> Floats:
 
 
 def between(low: Floats, high: Floats, steps: int) -> Floats:
-    """A row from each `low` to its `high`, of one sign. Equal steps in the bit pattern are about equal ratios."""
+    """A row from each `low` to its `high` of the same sign, in equal steps of the bit pattern."""
     first, last = (np.abs(end).view(np.int64)[:, None] for end in (low, high))
     return np.copysign(
         (first + (last - first) // steps * np.arange(steps + 1)).view(np.float64), low[:, None]
@@ -54,7 +54,7 @@ def rounded(points: Sequence[float] | Floats, dtype: DType) -> Floats:
 
 
 def cloud(names: Sequence[str], dtype: DType, count: int, seed: int) -> dict[str, Floats]:
-    """Points of several operands: everyday values, and in most points one that is large, tiny or near another."""
+    """Points of several operands: everyday values, but for one that is large, tiny or near another."""
     draw = random.Random(seed)
 
     def scattered(low: int, high: int) -> float:

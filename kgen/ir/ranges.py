@@ -100,7 +100,7 @@ def _range(node: Node, args: list[Range]) -> Range:
 
 
 def _enclose(number: Fraction | float) -> Range:
-    if number != number or 2**1023 < abs(number) < math.inf:
+    if number != number or 2**1023 < max(number, -number) < math.inf:
         return Range()
     return Range(float(number), float(number)) if float(number) == number else _around(float(number))
 

@@ -34,5 +34,5 @@ class Target:
 AVX512 = Target("avx512", 512, frozenset(), ((64, 0.7), (128, 1.6)))
 AVX2 = Target("avx2", 256, _EXPONENTS | {Op.BIT_SELECT}, ((32, 0.7), (64, 2.6)))
 NEON = Target("neon", 128, _EXPONENTS, ((16, 1.0), (32, 1.2), (64, 3.0)), strict_min_max=True)
-PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT}, ((256, 3.0),))
+PORTABLE = Target("portable", 128, _EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT}, ((256, 4.5),))
 TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first

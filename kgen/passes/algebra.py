@@ -93,7 +93,7 @@ class Product:
         return self * other**-1
 
     def node(self) -> Node:
-        # Calls come first: they are the likeliest to be tiny, and then keep the other factors from overflowing.
+        # Calls come first: they are the likeliest to be tiny, and keep the rest from overflowing.
         factors = sorted(self.powers.items(), key=lambda item: (item[0].op is not Op.CALL, item[0].digest))
         above, below = (
             reduce(mul, [raised(base, sign * power) for base, power in factors if sign * power > 0], const(1))
@@ -104,7 +104,8 @@ class Product:
 
 def factors_of(node: Node) -> tuple[Fraction, list[tuple[Node, int]]]:
     """The constant factor, and each other factor with its power, repeats included."""
-    constant, factors, pending = Fraction(1), [], [(node, 1)]
+    constant, pending = Fraction(1), [(node, 1)]
+    factors: list[tuple[Node, int]] = []
     for _ in range(4 * _MOST_FACTORS):
         if not pending:
             return constant, factors

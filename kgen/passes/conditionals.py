@@ -73,7 +73,7 @@ def _any(causes: Causes) -> Node:
 
 
 def _causes(root: Node, machine: bool) -> tuple[Node, Causes]:
-    """When `root` is NaN, by its meaning or on a machine; for a machine, also the root that hides the least."""
+    """The spelling of `root` that hides the least, and when it is NaN: by its meaning, or on a machine."""
     ranges = analyse([root])
     causes: dict[Node, Causes] = {}
     asked: dict[Node, Causes] = {}  # what a condition has asked `isnan` about
@@ -120,7 +120,7 @@ def _own_causes(node: Node, ranges: dict[Node, Range], machine: bool) -> Causes:
 
 
 def _orient(node: Node, compared: Causes, if_true: Causes, if_false: Causes) -> tuple[Node, Causes]:
-    """A comparison with NaN is false, so make the false arm the one that passes it on. Gives what gets through."""
+    """Comparing NaN gives false, so the false arm should pass it on. Also gives what gets through."""
     if node.op is not Op.SELECT:
         return node, NONE
     condition, a, b = node.args

@@ -28,7 +28,7 @@ _BITWISE = (
     Op.SELECT,
     Op.RARELY,
 )
-_THROUGHPUT = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, Op.SQRT: 8, Op.LIBM: 400}
+_THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, Op.SQRT: 8, Op.LIBM: 400}
 _THROUGHPUT |= dict.fromkeys(
     (Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.75
 )
@@ -60,9 +60,9 @@ def in_some_lane(chances: Chances, m: Machine, vectors: int = _VECTORS_PER_BRANC
 
 
 def branch_cost(chances: Chances, fast: float | Floats, slow: float, queued: bool, m: Machine) -> Floats:
-    """What a rare path adds. A short one runs on whole groups of vectors; a long one reruns just its lanes."""
+    """What a rare path adds. A short one runs on whole vectors, and a long one reruns its lanes."""
     taken = in_some_lane(chances, m)
-    cost = _MISPREDICTION * np.minimum(taken, 1 - taken)
+    cost: Floats = _MISPREDICTION * np.minimum(taken, 1 - taken)
     if not queued:
         return cost + taken * slow
     rerun = chances if m.target.register_bits > 128 else in_some_lane(chances, m, vectors=1)

@@ -11,7 +11,7 @@ EVERYWHERE, NOWHERE = truth(True), truth(False)
 
 
 class Tangent(NamedTuple):
-    """A derivative that is `slope` where `live` holds, and elsewhere a zero that even infinity cannot spoil."""
+    """A derivative: `slope` where `live` holds, and elsewhere a zero that even infinity cannot spoil."""
 
     slope: Node
     live: Node = EVERYWHERE

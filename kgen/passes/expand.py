@@ -54,25 +54,21 @@ def _constant(node: Node, m: Machine) -> Node:
 
 
 def _expand(node: Node, args: list[Node], m: Machine, decisive: bool) -> Node:
+    """What decides which side of a jump an input falls on is rounded just as it was written."""
     match node.op, args:
         case Op.CALL, _:
             result: Node = node.value.expand(replace(m, relaxed=False) if decisive else m, *args)
             return result
-        case Op.ADD, [product, addend] if product.op is Op.MUL and not decisive:
-            return m.fma(*product.args, addend)
-        case Op.ADD, [addend, product] if product.op is Op.MUL and not decisive:
-            return m.fma(*product.args, addend)
-        case Op.SUB, [addend, product] if product.op is Op.MUL and not decisive:
-            return m.fma(-product.args[0], product.args[1], addend)
-        case Op.SUB, [product, addend] if product.op is Op.MUL and not decisive:
-            return m.fma(*product.args, -addend)
-        # A reciprocal's rounding must not decide which side of a jump an input falls on.
-        case Op.DIV, [a, b] if (
-            not decisive and not node.args[1].variables and 1e-30 < abs(b.number or 0) < 1e30
-        ):
-            return a * _constant(1 / node.args[1], m)
-        case Op.DIV, [a, b] if a.op is Op.DIV and a.args[1] is b and not decisive:  # from the quotient rule
-            return a.args[0] * (1 / b) * (1 / b)
         case Op.SELECT, [condition, a, b] if condition.op in (Op.LT, Op.LE) and {a, b} == set(condition.args):
             return apply(Op.MIN if a is condition.args[0] else Op.MAX, a, b)
+        case _ if decisive:
+            pass
+        case ((Op.ADD | Op.SUB), [a, b]) if a.op is Op.MUL:
+            return m.fma(a.args[0], a.args[1], b if node.op is Op.ADD else -b)
+        case ((Op.ADD | Op.SUB), [a, b]) if b.op is Op.MUL:
+            return m.fma(b.args[0] if node.op is Op.ADD else -b.args[0], b.args[1], a)
+        case Op.DIV, [a, b] if not node.args[1].variables and 1e-30 < abs(float(b.number or 0)) < 1e30:
+            return a * _constant(1 / node.args[1], m)
+        case Op.DIV, [a, b] if a.op is Op.DIV and a.args[1] is b:  # from the quotient rule
+            return a.args[0] * (1 / b) * (1 / b)
     return apply(node.op, *args)

@@ -54,7 +54,8 @@ def lower(request: Request) -> tuple[Kernel, Report]:
     m = Machine(request.dtype, request.target, request.latency)
     lowerer = Lowerer(m, len(request.derivatives) * len(request.formulas))
     upstream = _upstream_gradients(request)
-    outputs, notes, verdicts = [], [], []
+    outputs: list[Node] = []
+    notes, verdicts = [], []
     for names in request.derivatives:
         row = []
         for index, formula in enumerate(request.formulas):
@@ -62,9 +63,8 @@ def lower(request: Request) -> tuple[Kernel, Report]:
             output, name = lowerer.lower(body, contract), output_name(request, names, index)
             row.append(output.node)
             notes += [f"{name} = {as_text(body)}", *(f"  {note}" for note in output.notes)]
-            notes.append(
-                f"  {_operations(usual_path(output.node))} operations, {_operations(walk([output.node]))} with the rare paths"
-            )
+            usual, every = _operations(usual_path(output.node)), _operations(walk([output.node]))
+            notes.append(f"  {usual} operations, {every} with the rare paths")
             point = tuple((output.point or {}).get(operand, 0.0) for operand in request.operands)
             verdicts.append(
                 Verdict(

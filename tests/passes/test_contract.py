@@ -32,7 +32,7 @@ SETTINGS = [(dtype, target) for target in TARGETS for dtype in DTYPES]
 
 
 def measure(define, dtype, target, order, count):
-    """The worst error that the reference finds, its input, how many inputs it judged, and kgen's own verdict."""
+    """The reference's worst error, its input, how many inputs it judged, and kgen's own verdict."""
     f = kgen.activation(define(kgen))
     kernel, report = lower(f.request(dtype=DTYPES[dtype], target=target, derivatives=(("x",) * order,)))
     columns = [exact.inputs(count, dtype)]

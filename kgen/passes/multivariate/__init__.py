@@ -1,1 +1,1 @@
-"""Formulas of several operands: reduce them to functions of one variable, sample them, and repair the rest."""
+"""Formulas of several operands: find their parts of one variable, sample them, and repair the rest."""

@@ -37,7 +37,7 @@ def find_parts(formula: Node) -> list[Part]:
 
 
 def gather_parts(formula: Node) -> Node:
-    """Bring together the factors, and the terms, that depend on the same value: x * y / expm1(x) has a part in x."""
+    """Bring together factors, or terms, that depend on one value, as x and expm1(x) in x * y / expm1(x)."""
     nodes = walk([formula])
     through = _arguments([node for node in nodes if node.variables])
     arguments = {through[node] for node in nodes if node.op is Op.CALL and node.variables}
@@ -69,7 +69,8 @@ def _members(root: Node, through: dict[Node, Node], arguments: set[Node]) -> lis
     """The factors or terms of a node of several values, and whether each is divided by or subtracted."""
     family = ADDITIVE if root.op in ADDITIVE else (Op.MUL, Op.DIV)
 
-    members, pending = [], [(root, False)]
+    members: list[tuple[Node, bool]] = []
+    pending = [(root, False)]
     while pending:
         node, inverted = pending.pop()
         if (

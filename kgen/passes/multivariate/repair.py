@@ -45,8 +45,7 @@ class Cloud:
     def errors(self, got: NDArray[Any], excuse: bool) -> Floats:
         """With `excuse`, a few points beside multiple roots may be off by the bound times epsilon."""
         errors = self.samples.errors(np.broadcast_to(got, self.samples.value.shape))
-        with np.errstate(invalid="ignore"):
-            lenient = errors * self.samples.unit / self.contract.dtype.epsilon
+        lenient = errors * self.samples.unit / self.contract.dtype.epsilon
         beside_roots = (
             (errors > self.contract.bound / 2) & (lenient <= self.contract.bound / 2) & (lenient < errors / 4)
         )
@@ -61,7 +60,7 @@ class Outcome:
 
 
 def repair(formula: Node, steps: Mapping[Node, Node], cloud: Cloud, m: Machine) -> Outcome:
-    """The first candidate that passes, or else the one with the fewest misses. `steps` is the plain expansion."""
+    """The first candidate that passes, or that with the fewest misses. `steps` is the plain expansion."""
     bound = cloud.contract.bound
 
     def run(node: Node) -> NDArray[Any]:
@@ -113,7 +112,7 @@ def _remedies(formula: Node, m: Machine) -> Iterator[tuple[Node, str, list[str]]
 
 
 def _underflows(steps: Mapping[Node, Node], m: Machine) -> Node:
-    """Whether a function's result or a divisor has left the normal numbers, with the rest of the formula to come."""
+    """Whether a function's result or a divisor has left the normal numbers."""
     risky = [node for node in steps if node.variables and node.op is Op.CALL]
     risky += [
         node.args[1]

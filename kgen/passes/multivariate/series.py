@@ -1,6 +1,6 @@
 """Removable singularities of formulas of several operands, such as (sin(x) - sin(y))/(x - y) at x = y.
 
-The formula is expanded in the distance from the singularity, and the series takes over where it has converged.
+The formula is expanded in the distance from the singularity, and the series serves where it has converged.
 """
 
 import math

@@ -33,7 +33,7 @@ def find_end(survey: Survey, side: int) -> End | None:
             reach = int(misses.argmax()) if misses.any() else len(misses)
             if reach > 1:
                 start = float(survey.x[::-side][reach - 1])
-                # Beside a corner at 0, either arm is right for the tiniest inputs. The corner is the true start.
+                # Either arm is right for the tiniest inputs, but a corner at 0 is the true start.
                 start = 0.0 if abs(start) < 2.0**-10 and 0 in survey.corners else start
                 found.append(End(start, form, cost, None if node.number is None else float(node.number)))
     return min(found, key=lambda end: (side * end.start, end.cost), default=None)

@@ -94,7 +94,7 @@ Layout: TypeAlias = Even | Widening
 
 
 def _leading(number: float, bits: int) -> int:
-    """The exponent and first fraction bits. Both types' biases are 63 modulo 64, which is all that a table sees."""
+    """The exponent and first fraction bits. A table sees the bias modulo 64, which is always 63."""
     fraction, exponent = math.frexp(number)
     return ((exponent + 62) << bits) + int((2 * fraction - 1) * 2**bits)
 

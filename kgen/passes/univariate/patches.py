@@ -1,4 +1,4 @@
-"""Polynomials fitted to the exact function over one stretch of inputs. They neither cancel nor divide 0 by 0."""
+"""Polynomials fitted to the exact function over one stretch. They neither cancel nor divide 0 by 0."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -135,7 +135,7 @@ def _charts_at(survey: Survey, mark: Landmark, low: float, high: float) -> Itera
 def _fit(survey: Survey, chart: Chart, low: float, high: float) -> Form | None:
     dtype = survey.m.dtype
     powers = range(8 + dtype.bits // 6)
-    with balls.precision(192), np.errstate(all="ignore"):
+    with balls.precision(192):
         ends = np.clip([low, high], -dtype.max, dtype.max).tolist()
         first, last = _column(chart.variable, list(map(arb, ends)))
         nodes = [

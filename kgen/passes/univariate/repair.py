@@ -1,4 +1,4 @@
-"""Find the stretches on which a formula misses the contract, and give each the cheapest remedy that passes."""
+"""Find the stretches where a formula misses the contract, and give each the cheapest remedy that passes."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -97,7 +97,7 @@ class Repairer:
         return m.rarely(reduce(or_, tests), patched, base) if len(masks) > 1 else patched
 
     def _stretches(self, first: int, last: int) -> Iterator[tuple[int, int]]:
-        """Runs of misses and near misses among these samples, each reaching out to where the formula is safe."""
+        """Runs of misses and near misses, each reaching out to where the formula is safe."""
         errors, goal = self._errors, self.survey.contract.goal
         close = np.nonzero(errors[first : last + 1] > 0.75 * goal)[0] + first
         runs = [
@@ -124,7 +124,7 @@ class Repairer:
         return end if end == outermost or _adjacent(survey, end, end + step) else end + step
 
     def _cover(self, first: int, last: int) -> list[Patch]:
-        """Patches for a stretch. One that no single form covers is cut at landmarks, then worn down from an end."""
+        """A stretch that no single patch covers is cut at landmarks, then worn down from an end."""
         survey = self.survey
         if not (self._errors[first : last + 1] > survey.contract.goal).any():
             return []
@@ -152,7 +152,7 @@ class Repairer:
         for form in self._simple(start):
             errors = survey.errors(form, slice(span[0], span[1] + 1))[::step]
             if (reach := int(np.argmax(errors > survey.contract.goal)) - 1) > good:
-                good, best = reach, Patch(*sorted(survey.x[[start, start + step * reach]].tolist()), form)
+                good, best = reach, self._spanning(start, start + step * reach, form)
         bad = good if good > 4 else length
         while bad - good > max(1, good // 16):
             middle = (good + bad) // 2
@@ -198,7 +198,11 @@ class Repairer:
     def _last_resort(self, first: int, last: int) -> list[Patch]:
         where, wide = slice(first, last + 1), self._wider[-1]
         better = self._misses(wide)[where].sum() < (self._errors[where] > self.survey.contract.goal).sum()
-        return [Patch(*self.survey.x[[first, last]].tolist(), wide)] if better else []
+        return [self._spanning(first, last, wide)] if better else []
+
+    def _spanning(self, one: int, other: int, form: Form) -> Patch:
+        low, high = sorted(self.survey.x[[one, other]].tolist())
+        return Patch(low, high, form)
 
     def _widened(self, remedy: Callable[..., Node], formula: Node, x: Node) -> Node:
         return remedy(formula, self.survey.m, {X: x})
@@ -212,8 +216,7 @@ class Repairer:
 def _adjacent(survey: Survey, a: int, b: int) -> bool:
     """Whether no float lies between two samples."""
     first, second = survey.x[[a, b]].astype(survey.m.dtype.numpy)
-    with np.errstate(all="ignore"):
-        return bool(first == second or np.nextafter(first, second) == second)
+    return bool(first == second or np.nextafter(first, second) == second)
 
 
 def _joined(spans: list[tuple[float, float]], survey: Survey) -> list[tuple[float, float]]:

@@ -85,7 +85,9 @@ class Survey:
 
     def errors(self, form: Form, where: slice = EVERYWHERE) -> Floats:
         """The worst error at, and just beside, each sample."""
-        return self.errors_of(self.run(form.build(self.input), self.probes[where]), where).max(axis=1)
+        got = self.run(form.build(self.input), self.probes[where])
+        worst: Floats = self.errors_of(got, where).max(axis=1)
+        return worst
 
     def errors_of(self, got: Any, where: slice = EVERYWHERE) -> Floats:
         return self._probe_samples[where].errors(got)
@@ -93,9 +95,8 @@ class Survey:
     def excused(self, errors: Floats, where: slice = EVERYWHERE) -> Floats:
         """The errors with the allowance for the multiple roots of a periodic formula."""
         samples, x = self.samples[where], self.x[where]
-        with np.errstate(all="ignore"):
-            flat = beside_multiple_root(x, samples.value, samples.drift / ulp(x, self.m.dtype))
-            lenient = np.fmin(errors, errors * samples.unit / self.m.dtype.epsilon)
+        flat = beside_multiple_root(x, samples.value, samples.drift / ulp(x, self.m.dtype))
+        lenient = np.fmin(errors, errors * samples.unit / self.m.dtype.epsilon)
         return np.where(flat & self.reference.periodic, lenient, errors)
 
     def passes(self, form: Form, where: slice = EVERYWHERE) -> bool:
@@ -119,20 +120,17 @@ class Survey:
         their own, and so show many more rounding errors at little cost."""
         dtype, samples = self.m.dtype, self.samples
         steps = np.arange(512 // dtype.bits)
-        with np.errstate(all="ignore"):
-            spacing = ulp(self.x, dtype)
-            usable = (
-                (np.abs(self.x) < dtype.max / 2) & (self.x != 0) & np.isfinite(samples.value + samples.unit)
-            )
-            usable &= ulp(np.abs(self.x) + spacing * steps[-1], dtype) == spacing
-            usable &= np.append(np.diff(self.x) > 4 * len(steps) * spacing[:-1], False)
-            last = Samples.unknown(len(self.x))
-            last[usable] = self.reference.sample(
-                {"x": (self.x + spacing * steps[-1])[usable]}, self.contract, drifts=False
-            )
-            bend = (last.value - samples.value) + (last.excess - samples.excess) - samples.drift * steps[-1]
-            offsets = (last.known & (np.abs(bend) < samples.unit / 16))[:, None] * steps
-            moved = np.where(offsets > 0, samples.drift[:, None] * offsets, 0)
+        spacing = ulp(self.x, dtype)
+        usable = (np.abs(self.x) < dtype.max / 2) & (self.x != 0) & np.isfinite(samples.value + samples.unit)
+        usable &= ulp(np.abs(self.x) + spacing * steps[-1], dtype) == spacing
+        usable &= np.append(np.diff(self.x) > 4 * len(steps) * spacing[:-1], False)
+        last = Samples.unknown(len(self.x))
+        last[usable] = self.reference.sample(
+            {"x": (self.x + spacing * steps[-1])[usable]}, self.contract, drifts=False
+        )
+        bend = (last.value - samples.value) + (last.excess - samples.excess) - samples.drift * steps[-1]
+        offsets = (last.known & (np.abs(bend) < samples.unit / 16))[:, None] * steps
+        moved = np.where(offsets > 0, samples.drift[:, None] * offsets, 0)
         wide = samples[np.repeat(np.arange(len(self.x))[:, None], len(steps), axis=1)]
         return self.x[:, None] + spacing[:, None] * offsets, replace(wide, excess=wide.excess + moved)
 
@@ -156,8 +154,7 @@ class Survey:
         if math.isinf(point):
             found = limits.limit(self.curve, point, int(math.copysign(1, point)))
             return math.nan if found is None and self.reference.periodic else found
-        with np.errstate(invalid="ignore"):
-            got = float(self.run(self.as_written().build(self.input), np.array([point]))[0])
+        got = float(self.run(self.as_written().build(self.input), np.array([point]))[0])
         sides = {limits.limit(self.curve, point, side) for side in (-1, 1)} - {None}
         if sides == {-math.inf, math.inf}:
             return got if math.isinf(got) else math.inf

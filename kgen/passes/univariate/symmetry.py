@@ -48,8 +48,8 @@ def find_symmetry(survey: Survey) -> Symmetry | None:
         side = -1 if abs(left[2]) < abs(right[2]) else 1
         for sign in (1, -1):
             rests = [
-                (r - sign * l) / (point if sign > 0 else 1)
-                for point, r, l in zip(x, right, left, strict=True)
+                (here - sign * there) / (point if sign > 0 else 1)
+                for point, here, there in zip(x, right, left, strict=True)
             ]
             if all(
                 abs(rest - rests[0]) < 2.0**-150 * (abs(r) + abs(rests[0])) + 2.0**-200

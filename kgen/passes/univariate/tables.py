@@ -38,17 +38,16 @@ class Table:
     def __init__(self, grid: Grid, power: int, root: int) -> None:
         self.grid, self.power, self._skipped = grid, power, root - power
         samples, x = grid.samples, grid.x
-        with np.errstate(all="ignore"):
-            weight = np.where(np.isfinite(samples.value) & ((x != 0) | (root == 0)), 1 / samples.unit, 0)
-            # The unit halves abruptly between nodes, so each node takes on some of its neighbours' demands.
-            padded = np.pad(weight, ((0, 0), (1, 1)))
-            weight = np.clip(np.maximum(padded[:, :-2], padded[:, 2:]), weight, 1.3 * weight)
-            value, excess = np.nan_to_num([samples.value, samples.excess], posinf=0, neginf=0)
-            for _ in range(power):
-                quotient = np.nan_to_num(value / x)
-                product, lost = two_product(quotient, x)
-                excess = np.nan_to_num(((value - product) - lost + excess) / x)
-                value, weight = quotient, weight * np.abs(x)
+        weight = np.where(np.isfinite(samples.value) & ((x != 0) | (root == 0)), 1 / samples.unit, 0)
+        # The unit halves abruptly between nodes, so each node takes on some of its neighbours' demands.
+        padded = np.pad(weight, ((0, 0), (1, 1)))
+        weight = np.clip(np.maximum(padded[:, :-2], padded[:, 2:]), weight, 1.3 * weight)
+        value, excess = np.nan_to_num([samples.value, samples.excess], posinf=0, neginf=0)
+        for _ in range(power):
+            quotient = np.nan_to_num(value / x)
+            product, lost = two_product(quotient, x)
+            excess = np.nan_to_num(((value - product) - lost + excess) / x)
+            value, weight = quotient, weight * np.abs(x)
         self._value, self._excess, self._weight = value, excess, weight
         self._usable, self.sign = grid.usable, 1.0
         self.allowed = grid.survey.contract.fit_goal
@@ -56,22 +55,19 @@ class Table:
     def terms_needed(self) -> Floats:
         """For each piece. Infinite where no polynomial will do."""
         grid, powers, skipped = self.grid, range(self.grid.most_terms), self._skipped
-        data = (grid.t, self._value, self._weight)
-        with np.errstate(all="ignore"):
-            errors = errors_by_length(*data, powers)
-            if skipped and grid.at_zero.any():
-                errors[:skipped, grid.at_zero] = np.inf
-                errors[skipped:, grid.at_zero] = errors_by_length(
-                    *(each[grid.at_zero] for each in data), powers[skipped:]
-                )
+        t, value, weight, zero = grid.t, self._value, self._weight, grid.at_zero
+        errors = errors_by_length(t, value, weight, powers)
+        if skipped and zero.any():
+            errors[:skipped, zero] = np.inf
+            errors[skipped:, zero] = errors_by_length(t[zero], value[zero], weight[zero], powers[skipped:])
         enough = (errors <= self.allowed) & self._usable
         return np.where(enough.any(axis=0), enough.argmax(axis=0) + 1, np.inf)
 
     def logarithms(self, side: int) -> "Table":
-        """The table of log2(abs(polynomial)) for an exponential tail, which a polynomial cannot follow far."""
+        """The table of log2(abs(polynomial)) for an exponential tail, which polynomials cannot follow."""
         table, value = copy(self), self._value
         sign = float(np.sign(value[-(side > 0)].sum()))
-        with balls.precision(80), np.errstate(all="ignore"):
+        with balls.precision(80):
             sizes = np.maximum(sign * value, 1e-320).ravel().tolist()
             logs = [
                 (arb(size) + sign * excess).log() / arb.const_log2()
@@ -90,12 +86,13 @@ class Table:
         """Each piece's coefficients and worst error."""
         survey, at_zero = self.grid.survey, self.grid.at_zero[rows]
         dtype, first = survey.m.dtype, survey.m.dtype.round(float(survey.samples.value[survey.index(0)]))
-        data = [column[rows] for column in (self.grid.t, self._value, self._excess, self._weight)]
-        with np.errstate(all="ignore"):
-            coefficients, errors = least_squares(*data, range(terms), dtype)
-            if at_zero.any() and not self.power:  # the value at 0 is to be exact
-                t, value, excess, weight = (column[at_zero] for column in data)
-                (value, lost), skipped = two_sum(value, -first), max(self._skipped, 1)
-                rest, error = least_squares(t, value, excess + lost, weight, range(skipped, terms), dtype)
-                coefficients[at_zero], errors[at_zero] = [first, *[0.0] * (skipped - 1), *rest[0]], error
+        t, value, excess, weight = (
+            column[rows] for column in (self.grid.t, self._value, self._excess, self._weight)
+        )
+        coefficients, errors = least_squares(t, value, excess, weight, range(terms), dtype)
+        if at_zero.any() and not self.power:  # the value at 0 is to be exact
+            t, value, excess, weight = (column[at_zero] for column in (t, value, excess, weight))
+            (value, lost), skipped = two_sum(value, -first), max(self._skipped, 1)
+            rest, error = least_squares(t, value, excess + lost, weight, range(skipped, terms), dtype)
+            coefficients[at_zero], errors[at_zero] = [first, *[0.0] * (skipped - 1), *rest[0]], error
         return coefficients, errors

@@ -22,27 +22,25 @@ class Traffic:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.centre, self.scale = _natural_scale(survey.formula)
-        kinds = [
-            (0.45, 0.0, 1.0),
-            (0.3, 0.0, 4.0),
-            (0.2, self.centre, 2 * self.scale),
-            (0.05, self.centre, 30 * self.scale),
-        ]
+        kinds = [(0.0, 1.0), (0.0, 4.0), (self.centre, 2 * self.scale), (self.centre, 30 * self.scale)]
+        physical = abs(self.centre) > 8  # such as millivolts, which are nowhere near standard
+        self._shares = np.array([0.05, 0.05, 0.6, 0.3] if physical else [0.45, 0.3, 0.2, 0.05])
         x = np.clip(survey.x, -1e30, 1e30)
         defined = ~(np.isnan(survey.samples.value) & survey.samples.known)
         masses = np.array(
-            [_bell((x - centre) / spread) * np.gradient(x) * defined for _, centre, spread in kinds]
+            [_bell((x - centre) / spread) * np.gradient(x) * defined for centre, spread in kinds]
         )
         self._masses = masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
         self._below = np.pad(np.cumsum(self._masses, axis=1), ((0, 0), (1, 0))).T
-        self._shares = np.array([kind[0] for kind in kinds])
+
         self._seen: dict[Node, Chances] = {}
 
     def mass(self, low: Any, high: Any) -> Chances:
-        """The chance that an input lies between the bounds, which may be arrays. Kinds are on the last axis."""
+        """The chance that an input lies between the bounds, which may be arrays, for each kind of input."""
 
         first, last = np.searchsorted(self.survey.x, low), np.searchsorted(self.survey.x, high, "right")
-        return np.maximum(self._below[last] - self._below[first], 0)
+        mass: Chances = self._below[last] - self._below[first]
+        return mass.clip(min=0)
 
     def mean(self, costs: Floats) -> Any:
         return (costs * self._shares).sum(axis=-1)
@@ -58,14 +56,14 @@ class Traffic:
 
 def _bell(z: Floats) -> Floats:
     """About exp(-z * z / 2), without libm."""
-    y = np.maximum(1 - np.minimum(np.abs(z), 100) ** 2 / 512, 0)
+    y: Floats = np.maximum(1 - np.minimum(np.abs(z), 100) ** 2 / 512, 0)
     for _ in range(8):
         y = y * y
     return y
 
 
 def _natural_scale(formula: Node) -> tuple[float, float]:
-    """The centre and width of the widest call on a linear argument, such as -40 and 10 for exp((x + 40) / 10)."""
+    """The centre and width of the widest call on a linear argument: -40 and 10 for exp((x + 40) / 10)."""
     found = [(1.0, 0.0)]
     for node in walk([formula]):
         if (

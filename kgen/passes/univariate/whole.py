@@ -1,4 +1,4 @@
-"""A whole function from a fit of its core, where inputs are likely, and something right on each side of it."""
+"""A whole function from a fit of its core, where inputs are likely, and what is right on each side of it."""
 
 import math
 from functools import cached_property, partial, reduce
@@ -76,7 +76,7 @@ class Whole:
         return Form(build, (*fit.notes, *notes))
 
     def _rest(self, reach: Edges, hole: Edges) -> Form:
-        """The formula, repaired. A tail stops short of the subnormal numbers, which are slow and below the floor."""
+        """The formula, repaired. A tail stops short of subnormal numbers, which are slow."""
         survey, stops = self.survey, {}
         for side in self.sides if not (survey.contract.plain or survey.contract.inner) else ():
             normal = ~(np.abs(survey.samples.value[::-side]) < _ABOVE_SUBNORMALS * survey.m.dtype.tiny)

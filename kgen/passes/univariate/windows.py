@@ -33,7 +33,7 @@ class Tail:
 
     @property
     def first(self) -> Piece:
-        return self.table.grid.pieces[self.rows.start if self.side > 0 else self.rows.stop - 1]
+        return self.table.grid.pieces[self.rows][0 if self.side > 0 else -1]
 
     @property
     def start(self) -> float:
@@ -121,11 +121,8 @@ class Window:
         reach = (1.1 * errors[:, None] + 2 * self.table.power) * samples.unit
         found = []
         for side, bound in ((-1, survey.bounds.low), (1, survey.bounds.high)):
-            with np.errstate(invalid="ignore"):
-                beyond = side * ((samples.value - bound) + samples.excess) + reach
-                crosses = (beyond > abs(bound) * survey.m.dtype.epsilon / 4) & (
-                    self.table.grid.x[self.rows] != 0
-                )
+            beyond = side * ((samples.value - bound) + samples.excess) + reach
+            crosses = (beyond > abs(bound) * survey.m.dtype.epsilon / 4) & (self.table.grid.x[self.rows] != 0)
             found.append(bound if (crosses & samples.known).any() else side * math.inf)
         return found[0], found[1]
 
