@@ -25,11 +25,15 @@ class End:
 def find_end(survey: Survey, side: int) -> End | None:
     """The cheap form that reaches furthest in from an infinity."""
     found = []
-    allowed = survey.contract.goal * (0.4 if survey.contract.tolerance is None else 0.9)
+
     for form in _forms(survey, side):
         node = form.build(survey.input)
         if (cost := straight_cost(walk([node]), survey.m)) <= _CHEAP:
-            misses = survey.errors(form)[::-side] > allowed
+            # A fit that runs on until it rounds to the constant saves a select.
+            share = (
+                0.9 if survey.contract.tolerance else 0.4 if not node.number else 0.4 / survey.contract.bound
+            )
+            misses = survey.errors(form)[::-side] > share * survey.contract.goal
             reach = int(misses.argmax()) if misses.any() else len(misses)
             if reach > 1:
                 start = float(survey.x[::-side][reach - 1])
