@@ -20,6 +20,7 @@ import kgen
 
 NAMES = ("gelu", "silu", "mish", "lisht", "tanhshrink", "relu3")
 STEPS = 30
+MLP_RATE, CONV_RATE = 0.5, 0.02
 
 
 def compiled(function):
@@ -77,7 +78,7 @@ def conv_net(activation):
     return nn.Sequential(first, activation(), second, activation(), nn.Flatten(), nn.Linear(32 * 16 * 16, 10))
 
 
-def torch_steps(build, shape, name, layer):
+def torch_steps(build, shape, rate, name, layer):
     """A training step for each contender, from the same weights on the same batch."""
     torch.compiler.reset()
     ours = build(partial(kgen.torch.Module, getattr(kgen.activations, name)))
@@ -93,7 +94,7 @@ def torch_steps(build, shape, name, layer):
         return loss.item()
 
     models = {"kgen": ours, "eager": eager, "compiled": compiled(copy.deepcopy(eager))}
-    return {who: partial(step, m, torch.optim.SGD(m.parameters(), lr=0.02)) for who, m in models.items()}
+    return {who: partial(step, m, torch.optim.SGD(m.parameters(), lr=rate)) for who, m in models.items()}
 
 
 def jax_steps(name):
@@ -113,7 +114,7 @@ def jax_steps(name):
         @jax.jit
         def update(layers, batch):
             value, gradients = jax.value_and_grad(loss)(layers, batch)
-            return value, jax.tree.map(lambda weight, slope: weight - 0.02 * slope, layers, gradients)
+            return value, jax.tree.map(lambda weight, slope: weight - MLP_RATE * slope, layers, gradients)
 
         def step(layers=start[:]):
             value, layers[:] = jax.block_until_ready(update(layers, x))
@@ -139,8 +140,8 @@ def training(layers, setting):
     table, agree = Table(f"A whole training step, {setting}: microseconds", "", *columns), True
     for name, layer in layers.items():
         rows = {
-            "PyTorch MLP": partial(torch_steps, mlp, (512, 64), name, layer),
-            "PyTorch conv net": partial(torch_steps, conv_net, (32, 3, 32, 32), name, layer),
+            "PyTorch MLP": partial(torch_steps, mlp, (512, 64), MLP_RATE, name, layer),
+            "PyTorch conv net": partial(torch_steps, conv_net, (32, 3, 32, 32), CONV_RATE, name, layer),
             "JAX MLP": partial(jax_steps, name),
         }
         for title, make in rows.items():

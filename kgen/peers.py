@@ -11,7 +11,7 @@ import numpy as np
 
 from kgen import activations
 from kgen.callable import Activation
-from kgen.frameworks.plain import Framework, _spell, evaluate
+from kgen.frameworks.plain import Framework, evaluate, spell
 from kgen.ir.dtypes import DType
 from kgen.ir.function import Function
 from kgen.ir.node import var
@@ -41,7 +41,7 @@ NUMPY = _NumPy(
 def as_written(f: Activation, framework: Framework, dtype: DType, names: Sequence[str]) -> OnArrays:
     """The formulas of `f` step by step, with no repair: from the operands `names` to a tuple of results."""
     defaults = {name: f.definition.defaults[name] for name in f.operands if name not in names}
-    formulas = [_spell(framework, formula) for formula in f.bind(**defaults).formulas]
+    formulas = [spell(framework, formula) for formula in f.bind(**defaults).formulas]
     # A constant result has to become an array too.
     formulas = [formula if formula.variables else formula + 0 * var(names[0]) for formula in formulas]
     return lambda *arrays: tuple(evaluate(framework, formulas, dict(zip(names, arrays, strict=True)), dtype))

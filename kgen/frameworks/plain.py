@@ -89,6 +89,28 @@ def formulas_of(framework: Framework, call: Call, differentiable: bool = False) 
     return [formula for f in call.activations for formula in prepare(framework, f, call.names)]
 
 
+def spell(framework: Framework, formula: Node) -> Node:
+    """The formula with its constant parts worked out, and in functions that the framework has."""
+
+    def rule(node: Node) -> Node | None:
+        if not node.variables and node.op not in (Op.CONST, Op.TRUTH):
+            value = balls.constant(node)
+            if node.is_condition:
+                return None if value is None else truth(value)
+            if value.is_finite():
+                return const(float(value))
+        if node.op is not Op.CALL:
+            return None
+        if not framework.function(node.value):
+            substitute = framework.substitutes.get(node.value.name) or node.value.definition
+            return spell(framework, substitute(*node.args))
+        if len(node.args) > 1 and node.args[1].variables:  # libraries take 1**NaN to be 1, and so on
+            return select(isnan(node.args[0]) | isnan(node.args[1]), math.nan, node)
+        return None
+
+    return rewrite(formula, rule)
+
+
 @lru_cache(maxsize=1024)
 def _values(framework: Framework, f: Activation, names: tuple[str, ...]) -> list[Node]:
     request = f.request(names)
@@ -96,7 +118,7 @@ def _values(framework: Framework, f: Activation, names: tuple[str, ...]) -> list
     for formula in request.formulas:
         body = stabilized(formula, f.by, request.constants)
         original = attach(bind(formula, request.constants))
-        formulas.append(lower_conditionals(_spell(framework, body), [original, body]))
+        formulas.append(lower_conditionals(spell(framework, body), [original, body]))
     return formulas
 
 
@@ -106,7 +128,7 @@ def _differentiable(framework: Framework, f: Activation, names: tuple[str, ...])
     for value, written in zip(_values(framework, f, names), f.formulas, strict=True):
         if any(node.op is Op.DETACH for node in walk([written])):
             # The stable value has lost its surrogate slope. Add an exact zero that carries it.
-            surrogate = _spell(framework, stabilize(bind(written, f.request(names).constants)))
+            surrogate = spell(framework, stabilize(bind(written, f.request(names).constants)))
             value = _detach(value) + select(abs(surrogate) < math.inf, surrogate - _detach(surrogate), 0)
         formulas.append(_shield(value))
     return formulas
@@ -124,28 +146,6 @@ def _schedule(formulas: tuple[Node, ...]) -> list[tuple[Node, set[Node]]]:
     nodes = walk(formulas)
     last_user = {arg: node for node in nodes for arg in node.args if arg not in formulas}
     return [(node, {arg for arg in node.args if last_user.get(arg) is node}) for node in nodes]
-
-
-def _spell(framework: Framework, formula: Node) -> Node:
-    """The formula with its constant parts worked out, and in functions that the framework has."""
-
-    def rule(node: Node) -> Node | None:
-        if not node.variables and node.op not in (Op.CONST, Op.TRUTH):
-            value = balls.constant(node)
-            if node.is_condition:
-                return None if value is None else truth(value)
-            if value.is_finite():
-                return const(float(value))
-        if node.op is not Op.CALL:
-            return None
-        if not framework.function(node.value):
-            substitute = framework.substitutes.get(node.value.name) or node.value.definition
-            return _spell(framework, substitute(*node.args))
-        if len(node.args) > 1 and node.args[1].variables:  # libraries take 1**NaN to be 1, and so on
-            return select(isnan(node.args[0]) | isnan(node.args[1]), math.nan, node)
-        return None
-
-    return rewrite(formula, rule)
 
 
 def _detach(node: Node) -> Node:

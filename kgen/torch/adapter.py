@@ -1,6 +1,8 @@
 """Where an Activation hands over its tensors. Dynamo and torch.fx cannot follow, so they record each call."""
 
+import pickle
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from torch.compiler import is_dynamo_compiling
@@ -8,8 +10,7 @@ from torch.fx import Proxy
 
 from kgen.callable import Activation
 from kgen.specification import Names
-from kgen.torch.calls import METHODS, replay
-from kgen.torch.operator import remember
+from kgen.torch.calls import METHODS
 
 
 def _entry(method: str) -> Callable[..., Any]:
@@ -20,12 +21,22 @@ def _entry(method: str) -> Callable[..., Any]:
             return dynamo.replay(method, dynamo.remember(f), names, *operands)
         for x in operands[-1]:
             if isinstance(x, Proxy):
-                return x.tracer.create_proxy(
-                    "call_function", replay, (method, remember(f), names, *operands), {}
-                )
+                recorded = method, pickle.dumps(f).hex(), names, *operands
+                return x.tracer.create_proxy("call_function", replay_pickled, recorded, {})
         return METHODS[method](f, names, *operands)
 
     return entry
 
 
-apply, value_and_grad, vjp = map(_entry, METHODS)
+_ENTRIES = {method: _entry(method) for method in METHODS}
+apply, value_and_grad, vjp = _ENTRIES.values()
+
+
+def replay_pickled(method: str, pickled: str, names: Names, *operands: tuple[Any, ...]) -> Any:
+    """A call in a graph of torch.fx. People save those, so it holds the activation and keeps this name."""
+    return _ENTRIES[method](_unpickled(pickled), names, *operands)
+
+
+@cache
+def _unpickled(text: str) -> Any:
+    return pickle.loads(bytes.fromhex(text))

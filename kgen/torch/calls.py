@@ -33,5 +33,5 @@ METHODS: dict[str, Callable[..., Any]] = {"apply": _apply, "value_and_grad": _va
 
 
 def replay(method: str, digest: str, names: Names, *operands: tuple[Any, ...]) -> Any:
-    """What stands for a call in a graph that Dynamo or torch.fx has recorded."""
+    """What stands for a call in a graph that Dynamo has recorded."""
     return METHODS[method](recall(digest), tuple(names), *operands)

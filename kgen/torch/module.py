@@ -82,7 +82,7 @@ class Module(nn.Module):
         self._free = tuple(name for name in f.operands if name not in held)
 
 
-@torch.fx.wrap  # symbolic tracing knows no ranks
+@torch.fx.wrap  # symbolic tracing knows no ranks; saved graphs hold this function's name
 def _aligned(x: Tensor, dim: int, *inputs: Any) -> Tensor:
     rank = max([0] + [getattr(each, "ndim", 0) for each in inputs])
     if not -rank <= dim < rank:

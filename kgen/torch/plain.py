@@ -27,16 +27,16 @@ TORCH = plain.Framework(
     scalar=lambda number, like: torch.scalar_tensor(number, dtype=like.dtype, device=like.device),
     # From 40 on, softplus is x in float64 too.
     functions={"softplus": partial(torch.nn.functional.softplus, threshold=40)},
-    substitutes={"sign": None},  # it hides a NaN
+    # The first hides a NaN. The others would keep an exported program from becoming ONNX.
+    substitutes=dict.fromkeys(["sign", "copysign", "hypot"]),
 )
 
 # What ONNX lacks, one of PyTorch's exporters refuses and the other spells in a form that cancels.
 ONNX = replace(
     TORCH,
     substitutes={
-        **dict.fromkeys(
-            ["sign", "copysign", "hypot", "sinh", "cosh", "asinh", "acosh", "atanh", "exp2", "trunc", "mod"]
-        ),
+        **TORCH.substitutes,
+        **dict.fromkeys(["sinh", "cosh", "asinh", "acosh", "atanh", "exp2", "trunc", "mod"]),
         "expm1": lambda x: fn.tanh(x / 2) * (fn.exp(x) + 1),
         "log1p": lambda x: select(abs(x) < 0.25, _small_log1p(x), fn.log(1 + x)),
         "erfc": lambda x: 1 - fn.erf(x),

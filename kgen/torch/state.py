@@ -1,21 +1,26 @@
 """What PyTorch is doing around a call. Most of this has no public API."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active as transforming
-from torch._C import _is_torch_function_mode_enabled as _in_function_mode
-from torch._C import _is_tracing as _jit_tracing
-from torch._C import _len_torch_dispatch_stack
 from torch._C._functorch import TransformType, get_interpreter_stack, is_legacy_batchedtensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
-ORDINARY = (Tensor, torch.nn.Parameter)
+
+def _guard(name: str) -> Callable[[], object]:
+    """Should PyTorch drop one, the answer is yes, which leads to a route that is slower and as right."""
+    return getattr(torch._C, name, lambda: True)
+
+
+_transforming, _jit_tracing = _guard("_are_functorch_transforms_active"), _guard("_is_tracing")
+_MODES = _guard("_len_torch_dispatch_stack"), _guard("_is_torch_function_mode_enabled")
 # Each is true while something traces, transforms or watches the operations that run.
-WATCHERS = (_len_torch_dispatch_stack, _in_function_mode, transforming, _jit_tracing)
+WATCHERS = (_transforming, _jit_tracing, *_MODES)
+ORDINARY = (Tensor, torch.nn.Parameter)
 
 
 def suits_operator(x: Tensor) -> bool:
@@ -32,14 +37,13 @@ def wants_plain_operations() -> bool:
     """Whether a program is being recorded to run elsewhere, or by a transform that refuses a Function."""
     if torch.compiler.is_exporting() or _jit_tracing():
         return True
-    return transforming() and any(
-        each.key() == TransformType.Functionalize for each in get_interpreter_stack()
-    )
+    transforms = get_interpreter_stack() if _transforming() else None
+    return any(each.key() == TransformType.Functionalize for each in transforms) if transforms else False
 
 
 def needs_every_rule() -> bool:
     """Whether `torch.func` or forward-mode differentiation is at work."""
-    return transforming() or forward_ad._current_level >= 0
+    return bool(_transforming()) or forward_ad._current_level >= 0
 
 
 def outer_tangents() -> AbstractContextManager[None]:

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -233,6 +234,36 @@ def test_any_thread_count_gives_the_same_bits():
         torch.set_num_threads(before)
 
 
+def test_the_first_call_and_the_native_shortcut_agree():
+    f, x, alpha = kgen.Activation(snake.definition), leaf(4, 3), torch.tensor([0.5, 1, 2])
+
+    def step():
+        y = f(x, alpha)  # alpha needs no gradient
+        return type(y.grad_fn).__name__, (
+            y,
+            grad(y.sum(), x),
+            f(x.detach(), 2),
+            f.vjp(y.detach(), x.detach(), alpha),
+        )
+
+    (first, slowly), (second, quickly) = step(), step()
+    assert (first, second) == ("RecordedBackward", "DirectBackward")
+    assert_close(slowly, quickly, rtol=0, atol=0)
+
+
+def test_calls_hold_on_to_nothing():
+    x, dy = leaf(3), torch.ones(3)
+
+    def step():
+        results = mish(x), mish(dy), *mish.vjp(dy, dy), *grad(mish(x), x, dy)
+        return [weakref.ref(result) for result in results]
+
+    step()
+    counts = [sys.getrefcount(each) for each in (x, dy, mish)]
+    assert [result() for result in step()] == [None] * 4
+    assert [sys.getrefcount(each) for each in (x, dy, mish)] == counts
+
+
 def test_calls_from_many_threads():
     inputs = [leaf(5000) for _ in range(8)]
     with ThreadPoolExecutor(4) as pool:
@@ -266,6 +297,17 @@ def test_code_written_for_pytorch_traces_as_it_is():
     f = kgen.activation(existing)
     assert_close(f(x), existing(x))
     assert_close(grad(f(x).sum(), x), grad(existing(x).sum(), x))
+
+
+def test_a_missing_private_guard_only_costs_speed():
+    script = """
+import torch, kgen
+del torch._C._is_torch_function_mode_enabled, torch._C._is_tracing
+x = torch.linspace(-3, 3, 9, requires_grad=True)
+ours, theirs = (torch.autograd.grad(f(x).sum(), x) for f in (kgen.activations.mish, torch.nn.functional.mish))
+torch.testing.assert_close(ours, theirs)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_importing_kgen_loads_no_framework():

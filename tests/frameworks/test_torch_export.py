@@ -1,6 +1,7 @@
 """Leaving the CPU: other devices, torch.export, ONNX and TorchScript traces."""
 
 import math
+import os
 import subprocess
 import sys
 
@@ -94,6 +95,17 @@ def test_a_meta_model_trains(model):
     assert (y.shape, y.device.type) == ((2, 4, 7), "meta")
     assert all(parameter.grad.shape == parameter.shape for parameter in model.parameters())
     assert snake(torch.tensor(1.0), y).is_meta and snake(y.half(), 2.0).dtype is torch.float16
+
+
+def test_leaving_the_cpu_needs_no_compiler(tmp_path):
+    script = """
+import torch, kgen
+layer = kgen.torch.Module(kgen.activations.gelu)
+layer(torch.ones(2, device="meta", requires_grad=True)).sum().backward()
+assert torch.export.export(layer, (torch.ones(2),)).module()(torch.zeros(2)).sum() == 0
+"""
+    bare = {"CXX": str(tmp_path / "missing"), "KGEN_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | bare)
 
 
 def test_a_gpu_tensor_never_meets_a_kernel():

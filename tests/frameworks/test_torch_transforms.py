@@ -1,6 +1,7 @@
 """torch.func, forward mode, torch.compile and other tracers. Each has a way to give silent zeros."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -108,7 +109,8 @@ def test_a_traced_graph_runs_the_kernels_and_can_be_differentiated():
 def test_symbolic_trace():
     layers = kgen.torch.Module(mish), kgen.torch.Module(snake, dim=0, alpha=torch.nn.Parameter(ALPHA))
     model = torch.nn.Sequential(torch.nn.Linear(6, 3), *layers).double()
-    assert_close(torch.fx.symbolic_trace(model)(X), model(X))
+    graph = torch.fx.symbolic_trace(model)
+    assert_close([graph(X), pickle.loads(pickle.dumps(graph))(X)], [model(X)] * 2)
 
 
 @pytest.fixture
