@@ -8,6 +8,8 @@ from kgen.dsl import DSL as _DSL
 from kgen.errors import AccuracyWarning, KgenError
 from kgen.runtime.threads import get_num_threads, set_num_threads
 
+__version__ = "0.1.0"
+
 globals().update(_DSL)
 
 # The catalog is user code, so it needs the names above. `layers` gives it the frameworks' names too.

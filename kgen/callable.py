@@ -17,10 +17,9 @@ from kgen.errors import KgenError
 from kgen.frontend import Definition, decode, define, encode
 from kgen.ir.dtypes import DTYPES, DType
 from kgen.ir.kernel import Request
-from kgen.runtime import arrays, native
+from kgen.runtime import arrays
 from kgen.runtime.dynamo import uncompiled, untraced
-from kgen.runtime.lowering import lowered
-from kgen.runtime.routine import Routine, routine, scalar_function, ufunc
+from kgen.runtime.routine import Routine, routine, ufunc
 from kgen.specification import Names, Specification
 
 _PICKLE_VERSION = 1
@@ -52,6 +51,8 @@ class Activation(Specification):
     def value_and_grad(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """The value and the derivative by the first argument, in one pass."""
         names, operands = self._match(args, kwargs)
+        if out is not None:
+            out = self._places_of_both(out)
         if adapter := adapter_for(operands):
             if adapter.value_and_grad:
                 results = adapter.value_and_grad(self, names, operands)
@@ -111,12 +112,15 @@ class Activation(Specification):
     def source(self, dtype: DTypeLike = "float32", target: str | None = None) -> str:
         """The generated C++."""
         from kgen.codegen.jit import jit_source
+        from kgen.runtime.lowering import lowered
 
         kernel, _ = lowered(self.request(dtype=_working_type(dtype), target=target), name=self.name)
         return jit_source(kernel, None, self.heading)
 
     def explain(self, dtype: DTypeLike = "float32", target: str | None = None) -> str:
         """What each pass did to the value and the derivative, and the error that was measured."""
+        from kgen.runtime.lowering import lowered
+
         sections = []
         for f in (self, self.grad) if self.operands else (self,):
             request = f.request(dtype=_working_type(dtype), target=target)
@@ -147,6 +151,8 @@ class Activation(Specification):
 
     def cfunc(self, dtype: DTypeLike = "float64") -> Any:
         """A scalar ctypes function of the operands that have no default, for Numba and SciPy."""
+        from kgen.runtime.entries import scalar_function
+
         return scalar_function(self.request(dtype=_working_type(dtype)), self.name)
 
     def routine(self, passed: Names, derivatives: tuple[Names, ...] = ((),), vjp: bool = False) -> Routine:
@@ -201,6 +207,12 @@ class Activation(Specification):
             self._shortcuts[method][(positional, *kwargs) if kwargs else positional] = compiled
         return compiled
 
+    def _places_of_both(self, out: Any) -> tuple[Any, ...]:
+        """The `out` of `value_and_grad`, in the shape of its results."""
+        count = len(self.definition.formulas)
+        both = arrays.places_in(out, 2)
+        return tuple(arrays.places_in(each, count) for each in both) if self.several else both
+
     def _split_upstream(
         self, dy: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
@@ -254,6 +266,8 @@ _METHODS = Activation.__call__, Activation.value_and_grad, Activation.vjp
 
 @cache
 def _install_shortcuts() -> None:
+    from kgen.runtime import native
+
     def documented(method: Callable[..., Any]) -> str:
         parameters = [p.replace(annotation=p.empty) for p in signature(method).parameters.values()]
         shown = str(Signature(parameters)).replace("self", "$self")

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from typing import Any
 
+from numpy import ndarray
+
 from kgen.approx.functions import FUNCTIONS
 from kgen.callable import Activation, activation
 from kgen.frontend import is_symbolic
@@ -16,11 +18,19 @@ from kgen.runtime.dynamo import untraced
 # The operands' names, for the functions of two.
 _PAIRS = {"atan2": ("y", "x"), "power": ("x", "p")}
 _PREDICATES = ("equal", "isnan")
+_IRREGULAR = (*_PREDICATES, "clip")  # they give booleans, or take None
 
 
 def _public(name: str, operation: Operation, declared: Signature, doc: str | None) -> Callable[..., Any]:
+    arity = len(declared.parameters)
+    on_arrays: Activation | None = None  # a shortcut, since the general route costs more than a small array
+
     def function(*args: Any, **named: Any) -> Any:
-        if named or len(args) != len(declared.parameters):
+        nonlocal on_arrays
+        is_plain = len(args) == arity and type(args[0]) is ndarray and not named
+        if is_plain and on_arrays is not None and not current.get():
+            return on_arrays(*args)
+        if named or len(args) != arity:
             bound = declared.bind(*args, **named)
             bound.apply_defaults()
             args = bound.args
@@ -28,7 +38,10 @@ def _public(name: str, operation: Operation, declared: Signature, doc: str | Non
             result = apply_symbolically(lambda *nodes: [operation(*nodes)], args)[0]
             return _as_relation(result) if name in _PREDICATES and not current.get() else result
         given = {key: arg for key, arg in zip(declared.parameters, args, strict=True) if arg is not None}
-        result = getattr(function, keep_compiled(tuple(given)))(*given.values())
+        f = getattr(function, keep_compiled(tuple(given)))
+        if is_plain and name not in _IRREGULAR:
+            on_arrays = f
+        result = f(*given.values())
         # A Python number stays one, so that it does not widen the float32 arrays that it meets.
         if all(type(arg) in (bool, int, float) for arg in given.values()):
             result = float(result)

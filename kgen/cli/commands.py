@@ -15,7 +15,6 @@ from tqdm import tqdm
 
 import kgen
 from kgen.cli.loading import load, load_activations, split
-from kgen.cli.version import __version__
 from kgen.codegen.function import vector_function
 from kgen.codegen.names import identifier
 from kgen.errors import KgenError
@@ -53,7 +52,7 @@ class _Kgen(click.Group):
 
 
 @click.group(cls=_Kgen, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(__version__)
+@click.version_option(kgen.__version__)
 def main() -> None:
     """Compile formulas into accurate SIMD kernels, and inspect them.
 
@@ -227,7 +226,7 @@ def info(as_json: bool) -> None:
         command = f"none. {error}"
     entries, size = cache.usage()
     facts = {
-        "version": __version__,
+        "version": kgen.__version__,
         "target": current_target().name,
         "targets": [target.name for target in runnable_targets()],
         "compiler": command,

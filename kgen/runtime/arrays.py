@@ -36,18 +36,19 @@ def call(routine: Routine, operands: tuple[Any, ...], out: Any = None) -> Any:
 
 def places_in(out: Any, count: int) -> Any:
     """The `out` of several results as a tuple, if it came as a list or as the rows of one array."""
-    if isinstance(out, np.ndarray) and out.ndim and count > 1:
-        return tuple(out[i, ...] for i in range(len(out)))
-    return tuple(out) if isinstance(out, tuple | list) else (out,)
+    if isinstance(out, np.ndarray) and count > 1 and out.shape[:1] == (count,):
+        return tuple(out[i, ...] for i in range(count))
+    places = tuple(out) if isinstance(out, tuple | list) else (out,)
+    if len(places) != count:
+        raise ValueError(f"out must have one array for each of the {count} results, not {len(places)}.")
+    return places
 
 
 def deliver(results: Any, out: Any) -> Any:
     """Copy finished results into `out`, by the rules of a ufunc."""
     several = isinstance(results, tuple)
     values = results if several else (results,)
-    places = out if isinstance(out, tuple) else (out,)
-    if len(places) != len(values):
-        raise ValueError(f"out must have one array for each of the {len(values)} results, not {len(places)}.")
+    places = places_in(out, len(values)) if several or isinstance(out, tuple) else (out,)
     for place, value in zip(places, values, strict=True):
         if place is not None:
             _check_fits(value, place)

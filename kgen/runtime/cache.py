@@ -24,14 +24,8 @@ _OWN_NAME = re.compile(r"[0-9a-f]{32}(\.\w+\.partial)?\.kgen")
 
 # One entry is made at a time: the passes share flint's precision, and threads often want the same entry.
 _making = threading.RLock()
-
-
-def _forget_other_threads() -> None:
-    global _making
-    _making = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_forget_other_threads)
+# A fork waits its turn, or the child would inherit whatever locks and half-done imports the maker has.
+os.register_at_fork(before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release)
 
 
 def exclusive() -> threading.RLock:

@@ -3,8 +3,6 @@
 import os
 import shlex
 import shutil
-import signal
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -69,6 +67,9 @@ def build(source: str, flags: Sequence[str] = ()) -> bytes:
 
 def _run(words: list[str], folder: str) -> tuple[int, str]:
     """In a process group and a folder of its own, so that Ctrl-C leaves no stage running and no file."""
+    import signal
+    import subprocess  # slow to import, and a warm cache does without
+
     try:
         process = subprocess.Popen(
             words,

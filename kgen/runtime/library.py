@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import _cffi_backend
-import cffi
 
 from kgen.errors import KgenError
 from kgen.runtime import compiler
@@ -58,9 +57,10 @@ def open_privately(binary: bytes, open_library: Callable[[str], T]) -> T:
 
 def cffi_module(name: str, declarations: str, body: str | None) -> str:
     """cffi's text for a module: C in API mode if there is a body, and Python in ABI mode otherwise."""
+    from cffi import FFI
     from cffi.recompiler import recompile  # what `emit_c_code` calls, which cannot be kept from printing
 
-    builder, text = cffi.FFI(), io.StringIO()
+    builder, text = FFI(), io.StringIO()
     builder.cdef(declarations)
     recompile(
         builder, name, body, c_file=text, call_c_compiler=False, compiler_verbose=0, uses_ffiplatform=False
@@ -76,5 +76,5 @@ def _interface(declarations: str) -> Any:
         return cffi_module("interface", declarations, None).encode()
 
     module: dict[str, Any] = {}
-    exec(cached(("interface", declarations, cffi.__version__), parse), module)
+    exec(cached(("interface", declarations, _cffi_backend.__version__), parse), module)
     return module["ffi"]

@@ -8,7 +8,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
-import cffi
+import _cffi_backend
 import numpy as np
 
 from kgen.codegen.folder import TEMPLATES
@@ -39,7 +39,7 @@ def run_address() -> int:
 @cache
 def _load() -> Any:
     threads.get_num_threads()  # settles the default
-    versions = sys.version, sys.abiflags, np.__version__, cffi.__version__
+    versions = sys.version, sys.abiflags, np.__version__, _cffi_backend.__version__
     native = open_privately(
         cached((_NAME, fingerprint(HEADERS), versions, compiler.identity()), _build), _import
     )

@@ -1,29 +1,18 @@
 """A request as something to call: its kernels for every type and layout, each compiled on first need."""
 
-import ctypes
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 
-from kgen.codegen.heading import Heading
 from kgen.codegen.ports import Access, Port
 from kgen.errors import KgenError
-from kgen.ir.dtypes import FLOAT32, FLOAT64
-from kgen.ir.graph import walk
-from kgen.ir.kernel import Kernel, Request
-from kgen.ir.node import Node
-from kgen.ir.ops import Op
-from kgen.runtime import native
+from kgen.ir.kernel import Request
 from kgen.runtime.dynamo import uncompiled
-from kgen.runtime.library import address, load
-from kgen.runtime.lowering import lowered
 from kgen.runtime.target import runnable_target
 
 STORAGES = ("float16", "bfloat16", "float32", "float64")  # in the order of driver.h's kgen_storage
 _UFUNC_OPERANDS = 64  # NumPy's limit
-_PORT_COST = 6  # a load or a store that misses the first cache, in vector operations
 
 
 class Routine(Protocol):
@@ -48,8 +37,14 @@ class Routine(Protocol):
 @lru_cache(maxsize=1024)  # shared by equal activations, such as the copies that a Dask worker unpickles
 def routine(request: Request, name: str, several: bool, warn: bool = True) -> Routine:
     """Each call's arrays decide the type, whatever `request.dtype` is. With `several`, calls give tuples."""
+    from kgen.runtime import entries, native  # at the first call, so that `import kgen` stays quick
+
+    def compile_variant(storages: bytes, accesses: bytes) -> tuple[int, float]:
+        """The driver calls this on a miss."""
+        ports = tuple(Port(STORAGES[s], list(Access)[a]) for s, a in zip(storages, accesses, strict=True))
+        return uncompiled(entries.loop, request, ports, name, warn)
+
     runnable_target(request.target)
-    compile_variant = partial(uncompiled, _compile_variant, request, name, warn)
     made: Routine = native.module().Routine(compile_variant, *_port_counts(request), several, request.vjp)
     return made
 
@@ -66,57 +61,7 @@ def ufunc(request: Request, name: str, doc: str | None) -> np.ufunc:
     return routine(request, name, outputs > 1).ufunc(f"kgen_{name}", doc)
 
 
-def scalar_function(request: Request, name: str) -> Any:
-    """A ctypes function of numbers. Several results come back through a pointer each."""
-    runnable_target(request.target)
-    kernel, _ = lowered(request, name=name)
-
-    def source() -> str:
-        from kgen.codegen.jit import scalar_source
-
-        return scalar_source(kernel, Heading(name))
-
-    library = load(("scalar", *_identity(kernel)), source, "void kgen_scalar();")
-    number = ctypes.c_float if request.dtype is FLOAT32 else ctypes.c_double
-    inputs, outputs = _port_counts(request)
-    pointers = [ctypes.POINTER(number)] * outputs if outputs > 1 else []
-    prototype = ctypes.CFUNCTYPE(None if pointers else number, *[number] * inputs, *pointers)
-    return prototype(address(library, "kgen_scalar"))
-
-
 def _port_counts(request: Request) -> tuple[int, int]:
     if request.vjp:
         return len(request.formulas) + len(request.operands), len(request.derivatives)
     return len(request.operands), len(request.formulas) * len(request.derivatives)
-
-
-def _compile_variant(
-    request: Request, name: str, warn: bool, storages: bytes, accesses: bytes
-) -> tuple[int, float]:
-    """The entry point for one layout, and its cost for each element. The driver calls this on a miss."""
-    ports = tuple(Port(STORAGES[s], list(Access)[a]) for s, a in zip(storages, accesses, strict=True))
-    dtype = FLOAT64 if any(port.storage == "float64" for port in ports) else FLOAT32
-    kernel, _ = lowered(replace(request, dtype=dtype), name=name, warn=warn)
-
-    def source() -> str:
-        from kgen.codegen.jit import jit_source  # imports Jinja2, which a hit does without
-
-        return jit_source(kernel, ports, Heading(name))
-
-    declaration = "void kgen_loop(char** operands, const ptrdiff_t* strides, size_t n);"
-    library = load(("loop", *_identity(kernel), ports), source, declaration)
-    traffic = _PORT_COST * sum(port.access in (Access.EACH, Access.ACCUMULATE) for port in ports)
-    return address(library, "kgen_loop"), (_usual_operations(kernel) + traffic) / kernel.target.lanes(dtype)
-
-
-def _identity(kernel: Kernel) -> tuple[object, ...]:
-    return kernel.target, *([node.digest for node in nodes] for nodes in (kernel.inputs, kernel.outputs))
-
-
-def _usual_operations(kernel: Kernel) -> int:
-    """The operations that run when no lane takes a rare path."""
-    needed: set[Node] = set(kernel.outputs)
-    for node in reversed(walk(kernel.outputs)):
-        if node in needed:
-            needed.update(node.args[::2] if node.op is Op.RARELY else node.args)
-    return sum(bool(node.args) for node in needed)

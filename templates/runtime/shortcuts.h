@@ -6,7 +6,7 @@
 
 namespace shortcuts {
 
-enum Method { CALL, VALUE_AND_GRAD, VJP, METHODS };  // as in kgen.runtime.calling
+enum Method { CALL, VALUE_AND_GRAD, VJP, METHODS };  // as in kgen/callable.py
 
 static PyObject *attribute, *out_keyword, *originals[METHODS];
 

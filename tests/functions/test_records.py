@@ -12,6 +12,8 @@ from function_samples import NAMES, variables
 
 from kgen.approx import functions as fn
 from kgen.approx.balls import evaluate, precision
+from kgen.approx.functions.common import LN2, LN10, PI
+from kgen.approx.pairs import midpoint
 from kgen.ir.graph import walk
 from kgen.ir.node import const, var
 from kgen.ir.ops import Op
@@ -140,3 +142,8 @@ def test_spellings_name_the_same_function(library):
             for point in points(function, [0.75, -0.625, 2.5]):
                 got = operator.attrgetter(path)(module)(*[wrap(float(ball)) for ball in point])
                 np.testing.assert_allclose(float(got), float(function.exact(*point)), rtol=1e-5, err_msg=path)
+
+
+def test_the_constants_are_right_to_their_last_digit():
+    for written, exact in [(PI, arb.pi()), (LN2, arb.const_log2()), (LN10, arb.const_log10())]:
+        assert abs(written - midpoint(exact)) < 1e-79

@@ -210,3 +210,17 @@ def test_a_million_calls_leak_nothing():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 20_000
+
+
+@pytest.mark.parametrize("x", [X, np.ma.array(X)], ids=["plain", "masked"])
+def test_value_and_grad_takes_out_in_the_forms_that_a_call_does(x):
+    for out in ([np.zeros_like(X), np.zeros_like(X)], np.zeros((2, len(X)), X.dtype)):
+        cubic.value_and_grad(x, out=out)
+        assert_array_equal(out, (2 * X**3, 6 * X**2))
+    out = np.zeros((2, 2, len(X)), X.dtype)
+    rotate.value_and_grad(x, x, out=out)
+    assert_array_equal(out, rotate.value_and_grad(X, X))
+    with pytest.raises(ValueError, match="2 results, not 1"):
+        cubic.value_and_grad(x, out=(X.copy(),))
+    with pytest.raises(ValueError, match="2 results, not 3"):
+        rotate.value_and_grad(x, x, out=([X.copy()] * 3, [X.copy()]))

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import threading
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,21 +81,20 @@ def test_a_forked_child_starts_threads_of_its_own_and_obeys_threadpoolctl():
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_can_compile_although_its_parent_was_compiling():
-    from kgen.runtime.cache import cached, exclusive
+    from kgen.approx.balls import precision
+    from kgen.runtime.cache import cached
 
-    holding, release = threading.Event(), threading.Event()
+    started = threading.Event()
 
-    def hold():
-        with exclusive():
-            holding.set()
-            release.wait()
+    def make():
+        with precision(64):
+            started.set()
+            time.sleep(0.2)
+        return b"made"
 
-    threading.Thread(target=hold).start()
-    holding.wait()
-    try:
-        assert in_a_child(lambda: cached(("fork test",), lambda: b"made") == b"made")
-    finally:
-        release.set()
+    threading.Thread(target=cached, args=((uuid.uuid4(),), make)).start()
+    started.wait()
+    assert in_a_child(lambda: cached((uuid.uuid4(),), make) == b"made")
 
 
 def test_workers_take_on_the_callers_flush_to_zero_mode():

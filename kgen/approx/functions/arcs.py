@@ -1,8 +1,9 @@
 """The inverse trigonometric functions."""
 
-from flint import arb
+from operator import methodcaller
 
-from kgen.approx.functions.common import PI, UNDEFINED, Ball, coefficients, monotone, signed, spelled
+from kgen.approx.functions import deferred
+from kgen.approx.functions.common import PI, Ball, coefficients, monotone, signed, spelled, undefined_ball
 from kgen.approx.functions.roots import hypot, rsqrt, sqrt
 from kgen.approx.functions.trigonometric import pi, sin_cos_pair
 from kgen.approx.pairs import Pair
@@ -49,7 +50,8 @@ def _atan_pair(m: Machine, x: Pair) -> Pair:
 
 
 def _exact_atan2(y: Ball, x: Ball) -> Ball:
-    return arb.atan2(y, x) if x > 0 or y > 0 or y < 0 or (y.is_zero() and x <= 0) else UNDEFINED
+    is_decided = x > 0 or y > 0 or y < 0 or (y.is_zero() and x <= 0)
+    return deferred.arb.atan2(y, x) if is_decided else undefined_ball()
 
 
 def _atan2(m: Machine, y: Node, x: Node) -> Node:
@@ -94,11 +96,11 @@ def _acos_definition(x: Node) -> Node:
 
 atan = Function(
     "atan",
-    exact=arb.atan,
+    exact=methodcaller("atan"),
     partials=lambda x: (1 / (1 + x * x),),
     expand=_atan,
     expand_pair=_atan_pair,
-    range=monotone(arb.atan, -_QUARTER_TURN, _QUARTER_TURN),
+    range=monotone(methodcaller("atan"), -_QUARTER_TURN, _QUARTER_TURN),
     spellings=spelled("atan", "numpy.arctan", "torch.arctan", "jax.numpy.arctan"),
     parity=-1,
 )
@@ -117,10 +119,10 @@ atan2 = Function(
 
 asin = Function(
     "asin",
-    exact=arb.asin,
+    exact=methodcaller("asin"),
     partials=lambda x: (rsqrt((1 - x) * (1 + x)),),
     expand=_asin,
-    range=monotone(arb.asin, -_QUARTER_TURN, _QUARTER_TURN, start=-1, end=1),
+    range=monotone(methodcaller("asin"), -_QUARTER_TURN, _QUARTER_TURN, start=-1, end=1),
     undefined=lambda x: abs(x) > 1,
     spellings=spelled("asin", "numpy.arcsin", "torch.arcsin", "jax.numpy.arcsin"),
     definition=lambda x: 2 * atan(x / (1 + sqrt((1 - x) * (1 + x)))),
@@ -129,10 +131,10 @@ asin = Function(
 
 acos = Function(
     "acos",
-    exact=arb.acos,
+    exact=methodcaller("acos"),
     partials=lambda x: (-rsqrt((1 - x) * (1 + x)),),
     expand=_acos,
-    range=monotone(arb.acos, 2 * _QUARTER_TURN, 0, start=-1, end=1),
+    range=monotone(methodcaller("acos"), 2 * _QUARTER_TURN, 0, start=-1, end=1),
     undefined=lambda x: abs(x) > 1,
     spellings=spelled("acos", "numpy.arccos", "torch.arccos", "jax.numpy.arccos"),
     definition=_acos_definition,

@@ -6,11 +6,7 @@ from fractions import Fraction
 from functools import cache
 from typing import Any, TypeAlias
 
-from flint import arb
-
-from kgen.approx.balls import precision
-from kgen.approx.fit import fit
-from kgen.approx.pairs import midpoint
+from kgen.approx.functions import deferred
 from kgen.ir.dtypes import DType
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, select
@@ -20,11 +16,15 @@ Ball: TypeAlias = Any
 OnBalls: TypeAlias = Callable[[Ball], Ball]
 
 INF = math.inf
-UNDEFINED = arb.nan()
 _MODULES = ("math", "numpy", "sympy", "torch", "jax.numpy")
 
-with precision(256):
-    PI, LN2, LN10 = midpoint(arb.pi()), midpoint(arb.const_log2()), midpoint(arb.const_log10())
+PI = Fraction("3.1415926535897932384626433832795028841971693993751058209749445923078164062862090")
+LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068000949339362196969472")
+LN10 = Fraction("2.3025850929940456840179914546843642076011014886287729760333279009675726096773525")
+
+
+def undefined_ball() -> Ball:
+    return deferred.arb.nan()
 
 
 def coefficients(
@@ -43,7 +43,7 @@ def coefficients(
 def _fit(
     function: OnBalls, low: float, high: float, terms: int, dtype: DType, unit: OnBalls | None
 ) -> tuple[float, ...]:
-    return fit(function, low, high, range(terms), dtype, unit)
+    return tuple(deferred.fit(function, low, high, range(terms), dtype, unit))
 
 
 def pieces(m: Machine, constant: Fraction, count: int, spare_bits: int = 0) -> list[float]:
@@ -92,8 +92,8 @@ def monotone(
 def _at(exact: OnBalls, x: float, start: float, end: float, otherwise: float) -> float:
     if not start < x < end:
         return otherwise
-    with precision(64):
-        ball = exact(arb(x))
+    with deferred.precision(64):
+        ball = exact(deferred.arb(x))
     return float(ball) if ball.is_finite() else otherwise
 
 

@@ -3,10 +3,9 @@
 import math
 from fractions import Fraction
 from functools import cache
+from operator import methodcaller
 
-from flint import arb
-
-from kgen.approx.balls import precision
+from kgen.approx.functions import deferred
 from kgen.approx.functions.common import (
     INF,
     LN2,
@@ -33,7 +32,7 @@ def _exp_slope(r: Ball) -> Ball:
 
 
 def _exp2_slope(r: Ball) -> Ball:
-    return (r * arb.const_log2()).expm1() / r
+    return (r * deferred.arb.const_log2()).expm1() / r
 
 
 def _slope_unit(r: Ball) -> Ball:
@@ -50,8 +49,8 @@ def _curvature_unit(r: Ball) -> Ball:
 
 @cache
 def _steps() -> tuple[Fraction, ...]:
-    with precision(128):
-        return tuple(midpoint(arb(2) ** (arb(step) / _STEPS)) for step in range(_STEPS))
+    with deferred.precision(128):
+        return tuple(midpoint(deferred.arb(2) ** (deferred.arb(step) / _STEPS)) for step in range(_STEPS))
 
 
 def _octaves(m: Machine) -> Range:
@@ -136,21 +135,21 @@ def expm1_pair(m: Machine, x: Pair) -> Pair:
 
 exp: Function = Function(
     "exp",
-    exact=arb.exp,
+    exact=methodcaller("exp"),
     partials=lambda x: (exp(x),),
     expand=exponential,
     expand_pair=exp_pair,
-    range=monotone(arb.exp, 0, INF),
+    range=monotone(methodcaller("exp"), 0, INF),
     spellings=spelled("exp"),
 )
 
 expm1 = Function(
     "expm1",
-    exact=arb.expm1,
+    exact=methodcaller("expm1"),
     partials=lambda x: (exp(x),),
     expand=exponential_less_one,
     expand_pair=expm1_pair,
-    range=monotone(arb.expm1, -1, INF),
+    range=monotone(methodcaller("expm1"), -1, INF),
     spellings=spelled(
         "expm1",
         "sympy.codegen.cfunctions.expm1",

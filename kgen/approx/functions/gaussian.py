@@ -3,11 +3,9 @@
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
+from operator import methodcaller
 
-from flint import arb, arb_mat
-
-from kgen.approx.balls import precision
-from kgen.approx.fit import chebyshev_points
+from kgen.approx.functions import deferred
 from kgen.approx.functions.common import INF, Ball, coefficients, monotone, spelled
 from kgen.approx.functions.exponential import exp, exp_pair, expm1_pair, exponential
 from kgen.approx.functions.roots import sqrt
@@ -72,7 +70,7 @@ def _scaled_slope(t: Ball) -> Ball:
 
 
 def _scaled_unit(t: Ball) -> Ball:
-    return _scaled(t) * (2 * _argument(t) ** 2).max(arb(1)) / (t + _CENTRE)
+    return _scaled(t) * (2 * _argument(t) ** 2).max(deferred.arb(1)) / (t + _CENTRE)
 
 
 def _erfc(m: Machine, x: Node) -> Node:
@@ -100,10 +98,14 @@ def _erfc(m: Machine, x: Node) -> Node:
 @cache
 def _wide_slope() -> list[Fraction]:
     """Interpolates `_scaled_slope` far beyond a double's precision, from a = 0 to past the underflow."""
-    with precision(512):
-        points = [arb(0.4535 * (1.000001 + point) - _CENTRE) for point in chebyshev_points(50).tolist()]
-        powers = arb_mat([[t**k for k in range(len(points))] for t in points])
-        return [midpoint(c) for c in powers.solve(arb_mat([[_scaled_slope(t)] for t in points])).entries()]
+    with deferred.precision(512):
+        points = [
+            deferred.arb(0.4535 * (1.000001 + point) - _CENTRE)
+            for point in deferred.chebyshev_points(50).tolist()
+        ]
+        powers = deferred.arb_mat([[t**k for k in range(len(points))] for t in points])
+        values = deferred.arb_mat([[_scaled_slope(t)] for t in points])
+        return [midpoint(c) for c in powers.solve(values).entries()]
 
 
 def _tails_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
@@ -136,21 +138,21 @@ def _spellings(name: str) -> tuple[str, ...]:
 
 erf = Function(
     "erf",
-    exact=arb.erf,
+    exact=methodcaller("erf"),
     partials=lambda x: (_bell(x),),
     expand=_erf,
     expand_pair=_erf_pair,
-    range=monotone(arb.erf, -1, 1),
+    range=monotone(methodcaller("erf"), -1, 1),
     spellings=_spellings("erf"),
     parity=-1,
 )
 
 erfc = Function(
     "erfc",
-    exact=arb.erfc,
+    exact=methodcaller("erfc"),
     partials=lambda x: (-_bell(x),),
     expand=_erfc,
     expand_pair=_erfc_pair,
-    range=monotone(arb.erfc, 2, 0),
+    range=monotone(methodcaller("erfc"), 2, 0),
     spellings=_spellings("erfc"),
 )

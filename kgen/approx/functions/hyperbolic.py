@@ -1,6 +1,6 @@
 """The hyperbolic functions and their inverses."""
 
-from flint import arb
+from operator import methodcaller
 
 from kgen.approx.functions.common import (
     INF,
@@ -117,10 +117,10 @@ def _coth_range(span: Range) -> Range:
 
 sinh: Function = Function(
     "sinh",
-    exact=arb.sinh,
+    exact=methodcaller("sinh"),
     partials=lambda x: (cosh(x),),
     expand=_sinh,
-    range=monotone(arb.sinh, -INF, INF),
+    range=monotone(methodcaller("sinh"), -INF, INF),
     spellings=spelled("sinh"),
     definition=lambda x: signed(_half_exp(x) * -expm1(-2 * mirrored(x)), x),
     parity=-1,
@@ -128,10 +128,10 @@ sinh: Function = Function(
 
 cosh: Function = Function(
     "cosh",
-    exact=arb.cosh,
+    exact=methodcaller("cosh"),
     partials=lambda x: (sinh(x),),
     expand=_cosh,
-    range=even(monotone(arb.cosh, 1, INF, start=0)),
+    range=even(monotone(methodcaller("cosh"), 1, INF, start=0)),
     spellings=spelled("cosh"),
     definition=lambda x: _half_exp(x) * (1 + exp(-2 * mirrored(x))),
     parity=1,
@@ -139,10 +139,10 @@ cosh: Function = Function(
 
 tanh: Function = Function(
     "tanh",
-    exact=arb.tanh,
+    exact=methodcaller("tanh"),
     partials=lambda x: (sech(x) * sech(x),),
     expand=_tanh,
-    range=monotone(arb.tanh, -1, 1),
+    range=monotone(methodcaller("tanh"), -1, 1),
     spellings=spelled("tanh", "torch.nn.functional.tanh", "jax.nn.tanh"),
     definition=_tanh_definition,
     parity=-1,
@@ -150,7 +150,7 @@ tanh: Function = Function(
 
 coth: Function = Function(
     "coth",
-    exact=arb.coth,
+    exact=methodcaller("coth"),
     partials=lambda x: (-((1 / sinh(x)) * (1 / sinh(x))),),
     expand=_coth,
     range=_coth_range,
@@ -161,10 +161,10 @@ coth: Function = Function(
 
 sech: Function = Function(
     "sech",
-    exact=arb.sech,
+    exact=methodcaller("sech"),
     partials=lambda x: (-(sech(x) * tanh(x)),),
     expand=_sech,
-    range=even(monotone(arb.sech, 1, 0, start=0)),
+    range=even(monotone(methodcaller("sech"), 1, 0, start=0)),
     spellings=("sympy.sech",),
     definition=lambda x: 2 * exp(-mirrored(x)) / (1 + exp(-mirrored(x)) * exp(-mirrored(x))),
     parity=1,
@@ -172,10 +172,10 @@ sech: Function = Function(
 
 asinh = Function(
     "asinh",
-    exact=arb.asinh,
+    exact=methodcaller("asinh"),
     partials=lambda x: (1 / hypot(x, 1),),
     expand=_asinh,
-    range=monotone(arb.asinh, -INF, INF),
+    range=monotone(methodcaller("asinh"), -INF, INF),
     spellings=spelled("asinh", "numpy.arcsinh", "torch.arcsinh", "jax.numpy.arcsinh"),
     definition=_asinh_definition,
     parity=-1,
@@ -183,10 +183,10 @@ asinh = Function(
 
 acosh = Function(
     "acosh",
-    exact=arb.acosh,
+    exact=methodcaller("acosh"),
     partials=lambda x: (rsqrt(x - 1) * rsqrt(x + 1),),
     expand=_acosh,
-    range=monotone(arb.acosh, 0, INF, start=1),
+    range=monotone(methodcaller("acosh"), 0, INF, start=1),
     undefined=lambda x: x < 1,
     spellings=spelled("acosh", "numpy.arccosh", "torch.arccosh", "jax.numpy.arccosh"),
     definition=_acosh_definition,
@@ -194,10 +194,10 @@ acosh = Function(
 
 atanh = Function(
     "atanh",
-    exact=arb.atanh,
+    exact=methodcaller("atanh"),
     partials=lambda x: (1 / ((1 - x) * (1 + x)),),
     expand=_atanh,
-    range=monotone(arb.atanh, -INF, INF, start=-1, end=1),
+    range=monotone(methodcaller("atanh"), -INF, INF, start=-1, end=1),
     undefined=lambda x: abs(x) > 1,
     spellings=spelled("atanh", "numpy.arctanh", "torch.arctanh", "jax.numpy.arctanh"),
     definition=lambda x: signed(log1p(2 * mirrored(x) / (1 - mirrored(x))) / 2, x),

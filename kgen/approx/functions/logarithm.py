@@ -1,8 +1,7 @@
 """log, log1p, log2 and log10."""
 
 from fractions import Fraction
-
-from flint import arb
+from operator import methodcaller
 
 from kgen.approx.functions.common import INF, LN2, LN10, Ball, coefficients, monotone, pieces, spelled
 from kgen.approx.functions.exponential import expm1_pair
@@ -98,22 +97,22 @@ def _log_pair(m: Machine, x: Pair, less_one: Pair | None = None) -> Pair:
 
 log = Function(
     "log",
-    exact=arb.log,
+    exact=methodcaller("log"),
     partials=lambda x: (1 / x,),
     expand=_logarithm,
     expand_pair=_log_pair,
-    range=monotone(arb.log, -INF, INF, start=0),
+    range=monotone(methodcaller("log"), -INF, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("log"),
 )
 
 log1p = Function(
     "log1p",
-    exact=arb.log1p,
+    exact=methodcaller("log1p"),
     partials=lambda x: (1 / (1 + x),),
     expand=logarithm_of_one_plus,
     expand_pair=lambda m, x: _log_pair(m, x + 1, x),
-    range=monotone(arb.log1p, -INF, INF, start=-1),
+    range=monotone(methodcaller("log1p"), -INF, INF, start=-1),
     undefined=lambda x: x < -1,
     spellings=spelled(
         "log1p",

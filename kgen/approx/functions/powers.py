@@ -3,9 +3,8 @@
 import math
 from fractions import Fraction
 
-from flint import arb
-
-from kgen.approx.functions.common import INF, LN2, UNDEFINED, Ball, coefficients, monotone, spelled
+from kgen.approx.functions import deferred
+from kgen.approx.functions.common import INF, LN2, Ball, coefficients, monotone, spelled, undefined_ball
 from kgen.approx.functions.exponential import exp, exponential
 from kgen.approx.functions.logarithm import log, log1p_reduced
 from kgen.approx.functions.steps import floor
@@ -17,23 +16,23 @@ from kgen.ir.ranges import Range
 
 
 def _exact_exp2(x: Ball) -> Ball:
-    return arb(2) ** x
+    return deferred.arb(2) ** x
 
 
 def _exact(x: Ball, p: Ball) -> Ball:
     if not (x.is_finite() and p.is_finite()):
-        return UNDEFINED
+        return undefined_ball()
     if x > 0:
         return x**p
     if p.is_zero():
-        return arb(1)
+        return deferred.arb(1)
     if x.is_zero():
-        return x if p > 0 else UNDEFINED
+        return x if p > 0 else undefined_ball()
     if not p.is_integer():
-        return UNDEFINED
+        return undefined_ball()
     if x < 0:
         return (-x) ** p * (1 if (p / 2).is_integer() else -1)
-    return arb(0, (x.abs_upper() ** p).abs_upper()) if p > 0 else UNDEFINED
+    return deferred.arb(0, (x.abs_upper() ** p).abs_upper()) if p > 0 else undefined_ball()
 
 
 def _partials(x: Node, p: Node) -> tuple[Node | None, Node | None]:

@@ -2,9 +2,9 @@
 
 import math
 from fractions import Fraction
+from operator import methodcaller
 
-from flint import arb
-
+from kgen.approx.functions import deferred
 from kgen.approx.functions.common import (
     INF,
     Ball,
@@ -32,7 +32,7 @@ def _sqrt_pair(m: Machine, x: Pair) -> Pair:
 def _exact_cbrt(x: Ball) -> Ball:
     if x > 0 or x < 0:
         return x.sgn() * abs(x).root(3)
-    return x if x.is_zero() or not x.is_finite() else arb(0, x.abs_upper().root(3).upper())
+    return x if x.is_zero() or not x.is_finite() else deferred.arb(0, x.abs_upper().root(3).upper())
 
 
 def _cbrt_near_one(f: Ball) -> Ball:
@@ -81,21 +81,21 @@ def _hypot_definition(x: Node, y: Node) -> Node:
 
 sqrt: Function = Function(
     "sqrt",
-    exact=arb.sqrt,
+    exact=methodcaller("sqrt"),
     partials=lambda x: (0.5 / sqrt(x),),
     expand=Machine.sqrt,
     expand_pair=_sqrt_pair,
-    range=monotone(arb.sqrt, 0, INF, start=0),
+    range=monotone(methodcaller("sqrt"), 0, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("sqrt"),
 )
 
 rsqrt: Function = Function(
     "rsqrt",
-    exact=arb.rsqrt,
+    exact=methodcaller("rsqrt"),
     partials=lambda x: (-0.5 * rsqrt(x) / x,),
     expand=lambda m, x: 1 / abs(m.sqrt(x)),
-    range=monotone(arb.rsqrt, INF, 0, start=0),
+    range=monotone(methodcaller("rsqrt"), INF, 0, start=0),
     undefined=lambda x: x < 0,
     spellings=("torch.rsqrt", "jax.lax.rsqrt"),
     definition=lambda x: 1 / sqrt(x),

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from flint import arb
-
-from kgen.approx.functions.common import INF, UNDEFINED, Ball, mirrored, signed, spelled
+from kgen.approx.functions import deferred
+from kgen.approx.functions.common import INF, Ball, mirrored, signed, spelled, undefined_ball
 from kgen.approx.pairs import Pair
 from kgen.ir.function import Function
 from kgen.ir.machine import Machine
@@ -17,7 +16,7 @@ _REMAINDER_STEPS = 3  # each takes a mantissa's worth of bits off the quotient
 
 
 def _decided(ball: Ball) -> Ball:
-    return ball if ball.is_exact() else UNDEFINED
+    return ball if ball.is_exact() else undefined_ball()
 
 
 def _exact_floor(x: Ball) -> Ball:
@@ -26,7 +25,7 @@ def _exact_floor(x: Ball) -> Ball:
 
 def _exact_trunc(x: Ball) -> Ball:
     if abs(x) < 1:
-        return arb(0)
+        return deferred.arb(0)
     return _exact_floor(x) if x > 0 else -_exact_floor(-x)
 
 
@@ -37,11 +36,11 @@ def _exact_round(x: Ball) -> Ball:
 
 
 def _exact_sign(x: Ball) -> Ball:
-    return _decided(x.sgn()) if x.is_finite() else UNDEFINED
+    return _decided(x.sgn()) if x.is_finite() else undefined_ball()
 
 
 def _exact_copysign(x: Ball, y: Ball) -> Ball:
-    return abs(x) if y >= 0 else -abs(x) if y < 0 else UNDEFINED
+    return abs(x) if y >= 0 else -abs(x) if y < 0 else undefined_ball()
 
 
 def _whole_range(span: Range) -> Range:

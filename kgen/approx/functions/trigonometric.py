@@ -3,10 +3,9 @@
 import math
 from fractions import Fraction
 from functools import cache
+from operator import methodcaller
 
-from flint import arb
-
-from kgen.approx.balls import precision
+from kgen.approx.functions import deferred
 from kgen.approx.functions.common import PI, Ball, coefficients, less_multiple, pieces, spelled
 from kgen.approx.pairs import Pair, midpoint
 from kgen.ir.function import Function
@@ -35,9 +34,10 @@ def _tail_unit(square: Ball) -> Ball:
 @cache
 def _sines(sectors: int, lead: int = 0) -> tuple[Fraction, ...]:
     """At the middle of each sector of the circle, and `lead` quarter turns further on."""
-    with precision(128):
+    with deferred.precision(128):
         return tuple(
-            midpoint((arb(4 * step + lead * sectors) / (2 * sectors)).sin_pi()) for step in range(sectors)
+            midpoint((deferred.arb(4 * step + lead * sectors) / (2 * sectors)).sin_pi())
+            for step in range(sectors)
         )
 
 
@@ -105,7 +105,7 @@ def _wave_pair(m: Machine, x: Pair, name: str) -> Pair:
 
 pi = Function(
     "pi",
-    exact=arb.pi,
+    exact=lambda: deferred.arb.pi(),
     partials=lambda: (),
     expand=lambda m: m.const(PI),
     expand_pair=lambda m: Pair.constant(m, PI),
@@ -115,7 +115,7 @@ pi = Function(
 
 sin: Function = Function(
     "sin",
-    exact=arb.sin,
+    exact=methodcaller("sin"),
     partials=lambda x: (cos(x),),
     expand=lambda m, x: _wave(m, x, "sin"),
     expand_pair=lambda m, x: _wave_pair(m, x, "sin"),
@@ -127,7 +127,7 @@ sin: Function = Function(
 
 cos: Function = Function(
     "cos",
-    exact=arb.cos,
+    exact=methodcaller("cos"),
     partials=lambda x: (-sin(x),),
     expand=lambda m, x: _wave(m, x, "cos"),
     expand_pair=lambda m, x: _wave_pair(m, x, "cos"),
@@ -139,7 +139,7 @@ cos: Function = Function(
 
 tan: Function = Function(
     "tan",
-    exact=arb.tan,
+    exact=methodcaller("tan"),
     partials=lambda x: (1 + tan(x) * tan(x),),
     expand=lambda m, x: _wave(m, x, "sin") / _wave(m, x, "cos"),
     range=lambda span: Range(),

@@ -1,0 +1,65 @@
+"""The compiled entry points of a request: a loop for each layout, and a function of numbers."""
+
+import ctypes
+from dataclasses import replace
+from typing import Any
+
+from kgen.codegen.heading import Heading
+from kgen.codegen.ports import Access, Port
+from kgen.ir.dtypes import FLOAT32, FLOAT64
+from kgen.ir.graph import walk
+from kgen.ir.kernel import Kernel, Request
+from kgen.ir.node import Node
+from kgen.ir.ops import Op
+from kgen.runtime.library import address, load
+from kgen.runtime.lowering import lowered
+from kgen.runtime.target import runnable_target
+
+_PORT_COST = 6  # a load or a store that misses the first cache, in vector operations
+
+
+def scalar_function(request: Request, name: str) -> Any:
+    """A ctypes function of numbers. Several results come back through a pointer each."""
+    runnable_target(request.target)
+    kernel, _ = lowered(request, name=name)
+
+    def source() -> str:
+        from kgen.codegen.jit import scalar_source
+
+        return scalar_source(kernel, Heading(name))
+
+    library = load(("scalar", *_identity(kernel)), source, "void kgen_scalar();")
+    number = ctypes.c_float if request.dtype is FLOAT32 else ctypes.c_double
+    inputs, outputs = len(kernel.inputs), len(kernel.outputs)
+    pointers = [ctypes.POINTER(number)] * outputs if outputs > 1 else []
+    prototype = ctypes.CFUNCTYPE(None if pointers else number, *[number] * inputs, *pointers)
+    return prototype(address(library, "kgen_scalar"))
+
+
+def loop(request: Request, ports: tuple[Port, ...], name: str, warn: bool) -> tuple[int, float]:
+    """The address of the entry point for one layout, and its cost for each element."""
+    dtype = FLOAT64 if any(port.storage == "float64" for port in ports) else FLOAT32
+    kernel, _ = lowered(replace(request, dtype=dtype), name=name, warn=warn)
+
+    def source() -> str:
+        from kgen.codegen.jit import jit_source  # imports Jinja2, which a hit does without
+
+        return jit_source(kernel, ports, Heading(name))
+
+    declaration = "void kgen_loop(char** operands, const ptrdiff_t* strides, size_t n);"
+    library = load(("loop", *_identity(kernel), ports), source, declaration)
+    traffic = _PORT_COST * sum(port.access in (Access.EACH, Access.ACCUMULATE) for port in ports)
+    return address(library, "kgen_loop"), (_usual_operations(kernel) + traffic) / kernel.target.lanes(dtype)
+
+
+def _identity(kernel: Kernel) -> tuple[object, ...]:
+    return kernel.target, *([node.digest for node in nodes] for nodes in (kernel.inputs, kernel.outputs))
+
+
+def _usual_operations(kernel: Kernel) -> int:
+    """The operations that run when no lane takes a rare path."""
+    needed: set[Node] = set(kernel.outputs)
+    for node in reversed(walk(kernel.outputs)):
+        if node in needed:
+            needed.update(node.args[::2] if node.op is Op.RARELY else node.args)
+    return sum(bool(node.args) for node in needed)
