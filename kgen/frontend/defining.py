@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from functools import partial
 from typing import Any
 
 from kgen.errors import KgenError
@@ -15,6 +16,8 @@ from kgen.ir.graph import walk
 
 def define(source: Any, args: Any = None, name: str | None = None) -> Definition:
     """Read a Python function, or SymPy expressions of the symbols `args`."""
+    if not isinstance(name, str | None):
+        raise TypeError(f"An activation's name must be text, not {name!r}.")
     origin = _callers_line()
     if _is_expression(source):
         from kgen.frontend.from_sympy import define_sympy
@@ -45,7 +48,7 @@ def _is_expression(source: Any) -> bool:
 
 
 def _name_of(function: Any) -> str:
-    function = getattr(function, "func", function)
+    function = function.func if isinstance(function, partial) else function
     name = getattr(function, "__name__", type(function).__name__)
     return "formula" if name == "<lambda>" else name
 

@@ -75,9 +75,10 @@ def place(file: str, line: int | None) -> str:
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
-    if operation_of(function) and not inspect.isfunction(function):
+    if (operation := operation_of(function)) and not inspect.isfunction(function):
         # Compiled library functions have no signature, or one full of options.
-        count = getattr(function, "nin", getattr(FUNCTIONS.get(function.__name__), "arity", 1))
+        needed = sum(p.default is p.empty for p in inspect.signature(operation).parameters.values())
+        count = getattr(function, "nin", getattr(FUNCTIONS.get(function.__name__), "arity", needed))
         return [Parameter(name, Parameter.POSITIONAL_ONLY) for name in "xyz"[:count]]
     try:
         declared = inspect.signature(function).parameters.values()

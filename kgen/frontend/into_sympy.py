@@ -62,8 +62,16 @@ def expressions_of(formulas: Sequence[Node], known: Mapping[Node, Any]) -> list[
         if node not in built and node not in inner:
             operands = [built[operand] for operand in _operands(node, inner)]
             built[node] = _expression(node, operands, sizes[node] < _TIDY_SIZE)
+            if sizes[node] < _TIDY_SIZE and _turns_complex(built[node], operands):
+                built[node], sizes[node] = _expression(node, operands, False), _TIDY_SIZE
             hash(built[node])  # SymPy keeps the hash, so that hashing a deep expression need not recurse
     return [built[formula] for formula in formulas]
+
+
+def _turns_complex(expression: Any, operands: list[Any]) -> bool:
+    """SymPy makes `zoo` of x/0 and log(0), and `I` of sqrt(-1). To a formula they are infinite, and NaN."""
+    unreal = sympy.zoo, sympy.I
+    return expression.has(*unreal) and not any(operand.has(*unreal) for operand in operands)
 
 
 def _class_of(function: Function) -> Any:

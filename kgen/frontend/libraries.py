@@ -2,14 +2,14 @@
 
 import operator
 import re
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
 from kgen.approx import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend.spellings import in_arrays, on_sequences, spelled
-from kgen.frontend.vocabulary import HALF, ONE, ZERO, counted, first_match
+from kgen.frontend.vocabulary import HALF, ONE, ZERO, counted, first_match, is_counted
 from kgen.ir import node as ir
 from kgen.ir.function import Function
 from kgen.ir.node import Node, select
@@ -101,9 +101,15 @@ def _step(x: Node, at_zero: Node = HALF) -> Node:
 @spelled(*in_arrays("stack"), "torch.Tensor.type", "torch.Tensor.type_as")
 @on_sequences
 def _converted(x: Any, dtype: Any = None, device: Any = None) -> Any:
-    if not (dtype is None or isinstance(dtype, Node) or re.search("float|cpu", str(dtype).lower())):
-        raise KgenError(f"a formula cannot convert to {dtype}. To drop the fraction, use kgen.trunc")
-    return x
+    if dtype is None or isinstance(dtype, Node) or re.search("float|cpu", str(dtype).lower()):
+        return x
+    if isinstance(x, Node) and is_counted(x):  # every type holds 0 and 1
+        return x
+    raise KgenError(f"a formula cannot convert to {dtype}. To drop the fraction, use kgen.trunc")
+
+
+for _type in ("int", "long", "bool"):
+    spelled(f"torch.Tensor.{_type}")(partial(_converted, dtype=_type))
 
 
 @spelled("numpy.piecewise")

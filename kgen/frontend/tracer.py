@@ -102,6 +102,10 @@ class Tracer:
     __trunc__ = _operator(fn.trunc)
     __round__ = _operator(v.rounded)
 
+    @property
+    def real(self) -> Tracer:
+        return self
+
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
@@ -182,7 +186,7 @@ def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[
         shown = ", ".join(["_"] * len(args) + [f"{key}=_" for key in keywords])
         raise KgenError(f"calls {name}({shown}), but kgen can compile only its elementwise form") from error
     if isinstance(result, tuple):
-        return np.array([Tracer(node, trace) for node in result], dtype=object)
+        return np.frompyfunc(lambda node: Tracer(node, trace), 1, 1)(np.array(result, dtype=object))
     if options.get("inplace"):
         args[0].node = result
         return args[0]

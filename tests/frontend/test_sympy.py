@@ -200,3 +200,25 @@ def check_random_expression(seed):
 
 def test_random_expressions():
     assert sum(map(check_random_expression, range(300))) > 200
+
+
+@pytest.mark.parametrize(
+    ("function", "want"),
+    [
+        (lambda x: x / 0, [-math.inf, math.inf]),
+        (lambda x: 1 + kgen.exp(-1 / (x - x)), [1, 1]),
+        (lambda x: x + kgen.log(0), [-math.inf, -math.inf]),
+        (lambda x: x * kgen.sqrt(-1) if x < 0 else x, [math.nan, 2]),
+    ],
+)
+def test_what_sympy_would_make_complex_reads_back(function, want):
+    expression = kgen.activation(function).expr
+    assert not expression.has(sympy.zoo, sympy.I)
+    got = kgen.activation(expression, [x])([-2.0, 2.0])
+    assert list(got) == pytest.approx(want, nan_ok=True)
+
+
+@pytest.mark.parametrize("shape", [(4, 1), (2, 2)])
+def test_a_matrix_through_lambdify(shape):
+    function = sympy.lambdify([x, y], sympy.Matrix(*shape, [x * y, x + y, 1, exp(x)]), "numpy")
+    assert list(kgen.activation(function).expr) == [x * y, x + y, 1, exp(x)]

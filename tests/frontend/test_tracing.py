@@ -237,3 +237,20 @@ def test_tracing_is_invisible_to_other_threads():
         assert {pool.submit(look).result() for _ in range(200)} == {real}
     for k, future in enumerate(traced):
         assert future.result() is select(k < X, fn.exp(X), maximum(X, k))
+
+
+def test_a_condition_casts_to_any_type():
+    plain = formula(lambda x: (x > 0) * x)
+    assert formula(lambda x: (x > 0).astype(int) * x.real) is plain
+    assert formula(lambda x: (x > 0).long().bool() * x) is plain
+    with pytest.raises(kgen.KgenError, match=r"kgen\.trunc"):
+        define(lambda x: x.long())
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "count"),
+    [(sympy.erf, "erf", 1), (math.pow, "pow", 2), (math.log, "log", 1), (np.where, "where", 3)],
+)
+def test_a_librarys_function_keeps_its_name_and_operands(function, name, count):
+    definition = define(function)
+    assert (definition.name, len(definition.arguments)) == (name, count)
