@@ -4,8 +4,8 @@ import difflib
 import runpy
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -14,6 +14,7 @@ import kgen
 from kgen.callable import Activation
 from kgen.errors import KgenError
 from kgen.exporting.items import is_exportable
+from kgen.frontend import is_symbolic
 
 
 def split(source: str) -> tuple[Path | None, str]:
@@ -49,16 +50,22 @@ def _load_one(source: str) -> dict[str, Any]:
     if path and path.suffix.lower() not in (".py", ""):
         model = kgen.stream.load(path)
         return {name or model.name: model}
-    namespace = _run(path) if path else vars(kgen.activations)
+    if not path:
+        return _pick(vars(kgen.activations), name, source)
+    with _as_a_script(path):  # a plain function is traced here too, and may import as it runs
+        return _pick(_run(path), name, path)
+
+
+def _pick(namespace: dict[str, Any], name: str, path: Path | str) -> dict[str, Any]:
     found = _exportable(namespace)
     if not name and not found:
         raise KgenError(f"{path} defines no activation. Put @kgen.activation above a function.")
     if not name:
         return found
     item = namespace.get(name)
-    if not (is_exportable(item) or isinstance(item, FunctionType)):
+    if not (is_exportable(item) or isinstance(item, FunctionType) or is_symbolic(item)):
         raise KgenError(f"{path} has no activation called {name}. {_suggestion(name, found)}")
-    return {name: item if is_exportable(item) else kgen.activation(item)}
+    return {name: item if is_exportable(item) else kgen.activation(item, name=name)}
 
 
 def _exportable(namespace: dict[str, Any]) -> dict[str, Any]:
@@ -71,13 +78,33 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]}?" if close else f"The names are: {', '.join(known) or 'none'}."
 
 
-def _run(path: Path) -> dict[str, Any]:
-    """As Python would run it, but not as `__main__`. What it prints stays out of the command's output."""
-    saved = sys.path, sys.argv
-    sys.path, sys.argv = [str(path.resolve().parent), *sys.path], [str(path)]
+@contextmanager
+def _as_a_script(path: Path) -> Iterator[None]:
+    """The surroundings that Python would give it. What it prints stays out of the command's output."""
+    folder, saved, before = path.resolve().parent, (sys.path, sys.argv), set(sys.modules)
+    sys.path, sys.argv = [str(folder), *sys.path], [str(path)]
     try:
         with redirect_stdout(sys.stderr):
-            return runpy.run_path(str(path))
+            yield
+    finally:
+        # The next file may be in another folder, with other neighbours of the same names.
+        imported = set(sys.modules) - before
+        neighbours = {name for name in imported if "." not in name and _is_in(folder, sys.modules[name])}
+        for name in imported:
+            if name.partition(".")[0] in neighbours:
+                del sys.modules[name]
+        sys.path, sys.argv = saved
+
+
+def _is_in(folder: Path, module: object) -> bool:
+    places = getattr(module, "__path__", None) or [getattr(module, "__file__", None) or ""]
+    return any(Path(place).parent == folder for place in places)
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """Not as `__main__`, and with errors of one line."""
+    try:
+        return runpy.run_path(str(path))
     except KgenError:
         raise
     except SyntaxError as error:
@@ -86,5 +113,3 @@ def _run(path: Path) -> dict[str, Any]:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{path}:{frames[-1].lineno}" if frames else path
         raise KgenError(f"{place}: {type(error).__name__}: {error}") from None
-    finally:
-        sys.path, sys.argv = saved

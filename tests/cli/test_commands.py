@@ -89,6 +89,22 @@ def test_a_file_imports_its_neighbour(folder):
     assert sys.path == path
 
 
+def test_files_in_two_folders_each_get_their_own_neighbours(folder):
+    for name, gain in ("f", 2), ("g", 3):
+        (folder / name / "parts").mkdir(parents=True)
+        (folder / name / "gains.py").write_text(f"GAIN = {gain}")
+        (folder / name / "parts" / "late.py").write_text(f"GAIN = {gain}")
+        text = f"import gains\ndef {name}(x):\n  from parts import late\n  return gains.GAIN * late.GAIN * x"
+        (folder / name / "a.py").write_text(text)
+    shown = kgen_command("show", "f/a.py:f", "g/a.py:g", "--json")
+    assert (shown["f"]["formula"], shown["g"]["formula"]) == ("4*x", "9*x")
+
+
+def test_a_sympy_expression_by_name(folder):
+    (folder / "e.py").write_text("import sympy\ne = 4 * sympy.Symbol('x')")
+    assert kgen_command("show", "e.py:e", "--json")["e"]["formula"] == "4*x"
+
+
 def test_show():
     output = kgen_command("show", "relu", "--target", "neon", "--full")
     assert all(f"relu: {title}\n" in output for title in ("formula", "derivative", "passes", "c++"))
