@@ -10,7 +10,7 @@ from kgen.errors import KgenError
 T = TypeVar("T")
 Document = dict[str, Any]
 
-_KINDS = {dict: "an object", list: "a list", str: "a string"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 def parse(content: bytes) -> Any:

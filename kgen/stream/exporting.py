@@ -13,7 +13,7 @@ from kgen.ir.targets import Target
 from kgen.stream.layers import Floats
 from kgen.stream.source import Design, shared_body
 
-_MEMBERS = "inputs outputs weight_count sample_rate process reset settle set_sample_rate set_weights".split()
+_MEMBERS = "inputs outputs weight_count sample_rate process reset settle set_sample_rate set_weights"
 
 
 def part(
@@ -25,7 +25,7 @@ def part(
     name: str,
     targets: Sequence[Target],
 ) -> Part:
-    if name in _MEMBERS:
+    if name in _MEMBERS.split():
         raise KgenError(f"A C++ class cannot be called {name}, as one of its members is. Rename the model.")
     stem = name.removesuffix("_")
     prefix, namespace = f"{library}_{stem}", f"{stem}_network"

@@ -29,7 +29,7 @@ def load(
 ) -> Model:
     """The model in an RTNeural, AIDA-X or GuitarML file, named after that file.
 
-    `activations` replaces the activation of layers by their position in the file, from 0. In a GRU or LSTM it takes
+    `activations` replaces the activation of layers by their position in the file, from 0. In a cell it takes
     the place of tanh. `options` are those of `Model`, such as `sample_rate`, and replace what the file says.
     """
     file, overrides = Path(path), dict(activations or {})
@@ -48,9 +48,8 @@ def _read(document: Any, overrides: Overrides) -> tuple[list[Item], dict[str, An
     """The layers and the Model's options. Overrides are removed as they are used."""
     keys = list(document) if isinstance(document, dict) else []
     if "architecture" in keys:
-        raise KgenError(
-            f"it is a Neural Amp Modeler file (architecture {document['architecture']!r:.40}), which is not supported"
-        )
+        kind = f"architecture {document['architecture']!r:.40}"
+        raise KgenError(f"it is a Neural Amp Modeler file ({kind}), which is not supported")
     if "layers" in keys:
         return _rtneural(document, overrides)
     if "model_data" in keys:
@@ -162,7 +161,7 @@ def _guitarml(document: Document, overrides: Overrides) -> tuple[list[Item], dic
 
 
 def _skip(document: Document, key: str, inputs: int, outputs: int) -> bool:
-    """These formats add input 0 to every output, which is a Model's skip only with one input or one output."""
+    """These formats add input 0 to every output, as a Model does only with one input or one output."""
     if (skip := flag(document, key)) and min(inputs, outputs) > 1:
         raise KgenError(f"{key!r} is not supported with {inputs} inputs and {outputs} outputs")
     return skip

@@ -70,7 +70,7 @@ class Recurrent:
 
 
 class GRU(Recurrent):
-    """PyTorch's GRU. The rows of each weight are the reset, update and candidate gates, in that order.
+    """PyTorch's GRU. A weight's rows are the reset, update and candidate gates, in that order.
 
     `activation` takes the place of tanh, and `gate` that of the sigmoid.
     """
@@ -79,7 +79,7 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    """PyTorch's LSTM. The rows of each weight are the input, forget, candidate and output gates, in that order.
+    """PyTorch's LSTM. A weight's rows are the input, forget, candidate and output gates, in that order.
 
     `activation` takes the place of both tanh, and `gate` that of the sigmoid.
     """

@@ -26,7 +26,7 @@ class Model:
     """Layers and activations, applied in turn to each sample, in float32. It is compiled on first use.
 
     Input 0 is the audio, which `input_gain` scales. With `skip`, each output has the input of the same number
-    added to it, or the only input. Then `output_gain` scales it. `sample_rate` is the rate of training, in Hz.
+    added to it, or the only input. Then `output_gain` scales it. `sample_rate` is that of training, in Hz.
     `inputs` is needed only where no layer has a size.
     """
 
@@ -137,7 +137,7 @@ class Model:
         if out is not None:
             _check_out(out, given.shape if given.ndim == self.outputs == 1 else (len(given), self.outputs))
         with np.errstate(all="ignore"):  # what does not fit float32 is not finite, and so is read as 0
-            result = self._engine.process(np.require(given, np.float32, "CA"), None)
+            result = self._engine.process(np.require(given, np.float32, ["C", "A"]), None)
         assert result is not None
         if out is None:
             return result

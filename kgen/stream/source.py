@@ -49,7 +49,7 @@ class Design:
         self.recurrent = [isinstance(stage.layer, Recurrent) for stage in stages]
         self.inputs, self.outputs = stages[0].inputs, stages[-1].outputs
         self.widest = max(stage.outputs for stage in stages)
-        # Samples that a layer takes at a time: enough to amortize a call, and few enough to stay in the cache.
+        # Samples that a layer takes at a time: enough to pay for a call, and few enough to stay cached.
         self.chunk = min(_CHUNK, max(4, _CHUNK_FLOATS // max(self.widest, self.inputs) // 4 * 4))
         self.weights = sum(array.size for stage in stages for array in stage.arrays) + SETTINGS
         # Enough on every target, which a static_assert confirms.
@@ -78,7 +78,7 @@ class Design:
             case Recurrent(gate=gate, activation=squash) as layer:
                 names = ", ".join(self._name(f, in_cell=True) for f in (gate, squash))
                 cell = "Lstm" if layer.gates == 4 else "Gru"
-                return f"{cell}<{stage.inputs}, {stage.outputs}, {names}>"
+                return f"Recurrent<{stage.inputs}, {stage.outputs}, {cell}<{names}>>"
             case Softmax(log=log):
                 functions = map(self._name, (_exp, _log) if log else (_exp,))
                 return f"Softmax<{stage.inputs}, {', '.join(functions)}>"
@@ -107,10 +107,10 @@ def _floats(stage: Stage) -> int:
     outputs = _padded(stage.outputs)
     match stage.layer:
         case Dense():
-            return outputs * (stage.inputs + 1) + _LINE
+            return outputs * (stage.inputs + 1) + 2 * _LINE
         case Recurrent(gates=gates):
-            weights = gates * outputs * (stage.inputs + stage.outputs + 1) + outputs
-            return weights + 2 * outputs * (1 + LONGEST_DELAY) + 3 * _LINE
+            weights = gates * outputs * (stage.inputs + stage.outputs + 2)
+            return weights + 2 * outputs * (1 + LONGEST_DELAY) + 5 * _LINE
     return outputs * len(stage.arrays) + _LINE
 
 

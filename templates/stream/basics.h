@@ -6,7 +6,7 @@ template <class T, size_t N> struct Several {
   T& operator[](size_t i) { return items[i]; }
   const T& operator[](size_t i) const { return items[i]; }
 };
-template <class T> struct Several<T, 0> { const T& operator[](size_t i) const; };
+template <class T> struct Several<T, 0> {};
 
 // By the exponent's bits, which no compiler flag can reason away.
 inline uint32_t exponent_field(float a) {
@@ -19,8 +19,9 @@ inline bool is_finite(float a) { return exponent_field(a) != 0xff; }
 inline float unless_subnormal(float a) { return exponent_field(a) ? a : 0; }
 inline float magnitude(float a) { return a < 0 ? -a : a; }
 
-// On silence a state can decay into subnormal numbers, which are up to 100 times slower. While one of these
-// lives, they are flushed to zero. A host that does so already saves the two writes.
+// On silence a state can decay into subnormal numbers, which many processors handle far more slowly. Until
+// `restore`, they are flushed to zero. A host that does so already saves the two writes. A destructor would tie
+// C programs to the C++ library.
 #if KGEN_GNU && (defined(__x86_64__) || defined(__aarch64__))
 struct FlushToZero {
 #if defined(__x86_64__)
@@ -36,8 +37,11 @@ struct FlushToZero {
 #endif
   const Mode found;
   explicit FlushToZero(bool wanted) : found(wanted ? get() : flush) { if (!(found & flush)) set(found | flush); }
-  ~FlushToZero() { if (!(found & flush)) set(found); }
+  void restore() const { if (!(found & flush)) set(found); }
 };
 #else
-struct FlushToZero { explicit FlushToZero(bool) {} };
+struct FlushToZero {
+  explicit FlushToZero(bool) {}
+  void restore() const {}
+};
 #endif

@@ -4,43 +4,32 @@
 
 // Many outputs: lanes hold outputs, and several samples share each load of a weight.
 template <size_t In, size_t Out> struct WideDense {
-  static constexpr size_t width = least(vectors_for(Out), registers / 8);
-  static constexpr size_t whole = (vectors_for(Out) - 1) / width, last_width = vectors_for(Out) - whole * width;
-  static constexpr size_t ways = width <= registers / 16 && In >= 8 ? 2 : 1, together = 4;
+  static constexpr size_t together = 4;
   alignas(64) float bias[padded(Out)];
-  Panel<last_width, In> last;
-  Several<Panel<width, In>, whole> panels;
+  Matrix<vectors_for(Out), In, registers / 2 / together> weight;
 
   const float* read(const float* flat) {
-    for (size_t row = 0; row < Out; ++row) {
-      const size_t panel = row / (width * lanes), within = row % (width * lanes);
-      if (panel == whole) last.set_row(within, flat + row * In);
-      else if constexpr (whole > 0) panels[panel].set_row(within, flat + row * In);
-      bias[row] = flat[Out * In + row];
-    }
+    for (size_t row = 0; row < Out; ++row) weight.set_row(row, flat + row * In);
+    memcpy(bias, flat + Out * In, Out * sizeof(float));
     return flat + Out * In + Out;
   }
 
   KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
-    sweep(last, whole * width * lanes, x, y, n);  // first, because it spills into the next sample
-    if constexpr (whole > 0)
-      for (size_t panel = 0; panel < whole; ++panel) sweep(panels[panel], panel * width * lanes, x, y, n);
-  }
-
-  template <size_t Width>
-  KGEN_INLINE void sweep(const Panel<Width, In>& panel, size_t row, const float* x, float* y, size_t n) const {
-    size_t t = 0;
-    for (; t + together <= n; t += together) tile<together>(panel, row, x + t * In, y + t * Out);
-    for (; t < n; ++t) tile<1>(panel, row, x + t * In, y + t * Out);
+    // Backwards, because the last panel spills into the next sample.
+    weight.each_panel(true, [&](const auto& panel, size_t v) KGEN_BODY {
+      size_t t = 0;
+      for (; t + together <= n; t += together) tile<together>(panel, v * lanes, x + t * In, y + t * Out);
+      for (; t < n; ++t) tile<1>(panel, v * lanes, x + t * In, y + t * Out);
+    });
   }
 
   template <size_t Samples, size_t Width>
   KGEN_INLINE void tile(const Panel<Width, In>& panel, size_t row, const float* x, float* y) const {
-    F32 sums[Samples][Width];
-    KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) load(sums[i / Width][i % Width], bias + row + i % Width * lanes);
-    panel.template multiply<ways>(sums, Stored<In>{x});
+    F32 sums[Samples * Width];
+    KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) load(sums[i], bias + row + i % Width * lanes);
+    panel.template multiply<Samples, 0, Width, 2>(sums, Stored<In>{x});
     KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i)
-      store(y + i / Width * Out + row + i % Width * lanes, sums[i / Width][i % Width]);
+      store(y + i / Width * Out + row + i % Width * lanes, sums[i]);
   }
 };
 

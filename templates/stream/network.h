@@ -62,6 +62,7 @@ template <class Layers> struct Network {
       layers.run(state.layers, state.delay, input, {scratch[0], scratch[1]}, result, count);
       give(result, y + t * outputs, count);
     }
+    flushing.restore();
   }
 
   // Runs silence, with `knobs` on the other inputs, in rounds of 1,024 of the model's samples. It is over when the
@@ -87,12 +88,10 @@ template <class Layers> struct Network {
   }
 
   KGEN_INLINE void take(const float* x, size_t n) {
-    each_run(n * inputs, [&](size_t i, size_t count) KGEN_BODY {
-      F32 a;
-      load(a, x + i, count);
+    transform(x, input, n * inputs, [&](F32 a, size_t) KGEN_BODY {
       // Huge inputs have long saturated every gate, but could overflow a sum and leave NaN in the state.
       const F32 bounded = Layers::recurrent ? maximum(-0x1p60f, minimum(0x1p60f, a)) : a;
-      store(input + i, zero_unless(abs(a) < F32::bits(0x7f800000), bounded));
+      return zero_unless(abs(a) < F32::bits(0x7f800000), bounded);
     });
     if (input_gain != 1)
       for (size_t t = 0; t < n; ++t) input[t * inputs] *= input_gain;
@@ -103,16 +102,17 @@ template <class Layers> struct Network {
       for (size_t t = 0; t < n; ++t)
         for (size_t j = 0; j < outputs; ++j) result[t * outputs + j] += input[t * inputs + (inputs > outputs ? j : 0)];
     if (outputs % lanes == 0 && skip == 0 && output_gain == 1) return;
-    each_run(n * outputs, [&](size_t i, size_t count) KGEN_BODY {
-      F32 a = vector_at(result + i);
-      if (inputs == outputs && skip != 0) a = a + vector_at(input + i);
-      store(y + i, a * output_gain, count);
+    const bool adds = inputs == outputs && skip != 0;
+    const F32 gain = output_gain;
+    transform(result, y, n * outputs, [&](F32 a, size_t i) KGEN_BODY {
+      return (adds ? a + vector_at(input + i) : a) * gain;
     });
   }
 
-  template <class Body> KGEN_INLINE static void each_run(size_t floats, const Body& body) {
+  // The last few floats go one by one: a load waits long for a store that was masked.
+  template <class F> KGEN_INLINE static void transform(const float* from, float* to, size_t count, const F& f) {
     size_t i = 0;
-    for (; i + lanes <= floats; i += lanes) body(i, lanes);
-    if (i < floats) body(i, floats - i);
+    for (; i + lanes <= count; i += lanes) store(to + i, f(vector_at(from + i), i));
+    for (; i < count; ++i) to[i] = first(f(from[i], i));
   }
 };

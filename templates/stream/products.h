@@ -18,20 +18,21 @@ struct Held {
 
 // `Vectors * lanes` rows of a matrix. Those that are never set stay 0.
 template <size_t Vectors, size_t Columns> struct Panel {
+  static constexpr size_t vectors = Vectors;
   float weights[Columns][Vectors * lanes];
 
   void set_row(size_t row, const float* values) {
     for (size_t k = 0; k < Columns; ++k) weights[k][row] = unless_subnormal(values[k]);
   }
 
-  // Adds vectors First to First + Count of the product to `sums`. Each sum runs as `Ways` chains, which hides the
-  // latency of the additions. The order of those depends on nothing else, so all tilings give the same bits.
-  template <size_t Ways, size_t First = 0, size_t Count = Vectors, size_t Samples, size_t Room, class Inputs>
-  KGEN_INLINE void multiply(F32 (&sums)[Samples][Room], Inputs inputs) const {
-    constexpr size_t ways = least(Ways, (Columns + 1) / 2), tile = Samples * Count;
+  // Adds vectors First to First + Count of the product to `sums`, which has `Vectors` for each sample. Few sums run
+  // as several chains each, to hide the latency of the additions. `Samples` leaves their order, and so the bits, alone.
+  template <size_t Samples = 1, size_t First = 0, size_t Count = Vectors, size_t Chains = 8, class Inputs>
+  KGEN_INLINE void multiply(F32* sums, Inputs inputs) const {
+    constexpr size_t ways = least(least(4, (Chains + Count - 1) / Count), (Columns + 1) / 2), tile = Samples * Count;
     F32 chains[ways][tile];
     unrolled<tile>([&](auto i) KGEN_BODY {
-      chains[0][i] = sums[i / Count][First + i % Count];
+      chains[0][i] = sums[i / Count * Vectors + First + i % Count];
       unrolled<ways - 1>([&](auto way) KGEN_BODY { chains[1 + way][i] = 0.0f; });
     });
     each_part<Columns>([&](size_t vector, auto used) KGEN_BODY {
@@ -49,7 +50,35 @@ template <size_t Vectors, size_t Columns> struct Panel {
       if constexpr (ways > 1) sum = sum + chains[1][i];
       if constexpr (ways == 3) sum = sum + chains[2][i];
       if constexpr (ways == 4) sum = sum + (chains[2][i] + chains[3][i]);
-      sums[i / Count][First + i % Count] = sum;
+      sums[i / Count * Vectors + First + i % Count] = sum;
     });
+  }
+
+  // Inlined into a loop over large panels, the product would have its addresses and inputs spilled to the stack.
+  KGEN_OUTLINE void multiply_apart(F32* sums, const float* x) const { multiply(sums, Stored<Columns>{x}); }
+};
+
+// Any number of rows, in panels that are about equally wide.
+template <size_t Vectors, size_t Columns, size_t Widest> struct Matrix {
+  static constexpr size_t panels = (Vectors + Widest - 1) / Widest, width = (Vectors + panels - 1) / panels;
+  static constexpr size_t whole = (Vectors - 1) / width;
+  Several<Panel<width, Columns>, whole> others;
+  alignas(64) Panel<Vectors - whole * width, Columns> last;
+
+  void set_row(size_t row, const float* values) {
+    const size_t panel = row / (width * lanes), within = row % (width * lanes);
+    if (panel == whole) last.set_row(within, values);
+    else if constexpr (whole > 0) others[panel].set_row(within, values);
+  }
+
+  // Calls body(panel, its first vector).
+  template <class Body> KGEN_INLINE void each_panel(bool backwards, const Body& body) const {
+    if (backwards) body(last, whole * width);
+    if constexpr (whole > 0)
+      loop<whole, 2>([&](size_t i) KGEN_BODY {
+        const size_t panel = backwards ? whole - 1 - i : i;
+        body(others[panel], panel * width);
+      });
+    if (!backwards) body(last, whole * width);
   }
 };

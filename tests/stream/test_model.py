@@ -1,0 +1,204 @@
+"""Blocks, state, and the odd things that hosts send."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from stream_models import dense, exact, gru, lstm, signal
+
+from kgen import KgenError
+from kgen.runtime import compiler
+from kgen.stream import LSTM, Dense, Model
+
+AMP = [lstm(1, 20), dense(20, 1)]
+PEDAL = [gru(2, 8), dense(8, 1)]
+X = signal(200, 1)[:, 0]
+
+
+def test_shapes():
+    assert Model(AMP).process(X).shape == (200,)
+    assert Model(AMP).process(X[:, None]).shape == (200, 1)
+    assert Model(AMP).process(X[:0]).shape == (0,)
+    assert Model([dense(1, 3)]).process(X).shape == (200, 3)
+    assert Model(PEDAL).process(signal(5, 2)).shape == (5, 1)
+
+
+def unaligned(x):
+    moved = np.frombuffer(bytearray(x.nbytes + 1), np.float32, offset=1)
+    moved[:] = x
+    return moved
+
+
+FORMS = {
+    "float64": lambda x: x.astype(np.float64),
+    "big-endian": lambda x: x.astype(">f4"),
+    "strided": lambda x: np.repeat(x, 2)[::2],
+    "reversed": lambda x: x[::-1].copy()[::-1],
+    "unaligned": unaligned,
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_any_array_serves_as_input_and_output(form):
+    want, out = Model(AMP).process(X), form(np.zeros_like(X))
+    assert Model(AMP).process(form(X), out=out) is out
+    np.testing.assert_array_equal(out, want)
+    np.testing.assert_array_equal(Model(AMP).process(form(X).tolist()), want)
+
+
+@pytest.mark.parametrize("shift", [-40, -1, 0, 1, 40])
+@pytest.mark.parametrize("layers", [AMP, PEDAL, [dense(1, 3)], [dense(16, 16)]], ids=repr)
+def test_the_output_may_overlap_the_input(layers, shift):
+    model = Model(layers, skip=True)
+    x, memory = signal(100, model.inputs), np.zeros(2000, np.float32)
+    given, out = memory[50:][: x.size].reshape(x.shape), memory[50 + shift :][: 100 * model.outputs]
+    given[:] = x
+    want = copy.copy(model).process(x)
+    np.testing.assert_array_equal(model.process(given, out=out.reshape(100, -1)), want)
+
+
+@pytest.mark.parametrize(
+    ("x", "out", "error", "message"),
+    [
+        (np.zeros((5, 2), np.float32), None, ValueError, r"takes shape \(samples, 1\), not \(5, 2\)"),
+        (np.float32(1), None, ValueError, r"not \(\)"),
+        (np.zeros((1, 5, 1), np.float32), None, ValueError, r"not \(1, 5, 1\)"),
+        (X + 0j, None, TypeError, "real numbers"),
+        (X, np.zeros(199, np.float32), ValueError, r"out has shape \(199,\)"),
+        (X, np.zeros(200, int), TypeError, "array of floats"),
+        (X, [0.0] * 200, TypeError, "array of floats"),
+        (X, np.frombuffer(bytes(800), np.float32), ValueError, "read-only"),
+    ],
+)
+def test_a_refused_call_leaves_the_state_alone(x, out, error, message):
+    model = Model(AMP)
+    with pytest.raises(error, match=message):
+        model.process(x, out)
+    np.testing.assert_array_equal(model.process(X), Model(AMP).process(X))
+
+
+@pytest.mark.parametrize("layers", [AMP, PEDAL, [dense(16, 16)]], ids=repr)
+def test_samples_that_are_not_finite_are_read_as_zero(layers):
+    model = Model(layers, skip=True)
+    clean = signal(70, model.inputs)
+    clean[[3, 40, 69], -1] = 0
+    dirty = clean.copy()
+    dirty[[3, 40, 69], -1] = np.nan, np.inf, -np.inf
+    np.testing.assert_array_equal(copy.copy(model).process(dirty), model.process(clean))
+
+
+def test_huge_samples_do_not_ruin_the_state():
+    layers = [Dense([[4], [-4]]), *PEDAL]
+    x = np.concatenate([[3e38, -3e38], X])
+    np.testing.assert_allclose(Model(layers).process(x), exact(layers, x[:, None])[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("layers", [AMP, PEDAL, [dense(1, 3)], [dense(16, 16)]], ids=repr)
+def test_skip_and_gains(layers):
+    model = Model(layers, skip=True, input_gain=0.5, output_gain=3)
+    x = signal(70, model.inputs)
+    scaled = x * np.array([0.5, *[1] * (model.inputs - 1)])
+    want = 3 * (exact(layers, scaled) + scaled[:, : model.outputs])
+    np.testing.assert_allclose(model.process(x), want, atol=3e-6)
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_goes_on_by_itself(clone):
+    model = Model(AMP)
+    model.set_sample_rate(5, 2)
+    model.process(X)
+    twin = clone(model)
+    np.testing.assert_array_equal(twin.process(X), model.process(X))
+
+
+def test_a_pickle_carries_its_state_to_another_target(monkeypatch):
+    model = Model(AMP)
+    model.process(X)
+    saved = pickle.dumps(model)
+    monkeypatch.setenv("KGEN_TARGET", "portable")
+    np.testing.assert_allclose(pickle.loads(saved).process(X), model.process(X), atol=1e-6)
+
+
+def test_other_weights_need_no_compiler(monkeypatch):
+    Model(AMP).process(X)
+    monkeypatch.delattr(compiler, "build")
+    layers = [lstm(1, 20, seed=1), dense(20, 1, seed=1)]
+    np.testing.assert_allclose(Model(layers).process(X), exact(layers, X[:, None])[:, 0], atol=1e-6)
+
+
+def slow_amp(forget_bias):
+    """Its state creeps towards a level, over about exp(forget_bias) samples."""
+    bias = np.repeat([-forget_bias, forget_bias, 1, 0], 20)
+    return Model([LSTM(np.zeros((80, 1)), np.zeros((80, 20)), bias), Dense(np.full((1, 20), 0.1))])
+
+
+def test_settle_runs_until_the_thump_has_gone():
+    model, silence = slow_amp(8), np.zeros(20_000)
+    thump = model.process(silence)
+    assert thump[-1] - thump[2048] > 0.1
+    model.reset()
+    assert model.settle()
+    assert np.ptp(model.process(silence)) < 1e-5
+    model.reset()
+    np.testing.assert_array_equal(model.process(silence), thump)
+
+
+def test_settle_says_when_it_gives_up():
+    assert not slow_amp(13).settle()
+
+
+def test_settle_holds_the_knobs():
+    model, x = Model(PEDAL), np.tile([0, 0.8], (100, 1))
+    assert model.settle(0.8)
+    assert np.ptp(model.process(x)) < 1e-6 < np.ptp(model.process(0 * x))
+    with pytest.raises(ValueError, match="1 inputs after the first, not 2"):
+        model.settle(1, 2)
+
+
+def test_silence_leaves_no_subnormal_state_and_the_process_as_found():
+    cell = AMP[0]
+    model = Model([LSTM(cell.weight_ih, cell.weight_hh), Dense(np.full((1, 20), 2.0**100))])
+    tail = model.process(np.concatenate([X, np.zeros(1000)]))
+    assert tail[200] != 0 and not tail[-100:].any()
+    assert np.float32(2.0**-126) / np.float32(4) > 0
+
+
+@pytest.mark.parametrize("ratio", [1, 48 / 44.1, 2, 2.5, 15.5, 16])
+@pytest.mark.parametrize("layers", [AMP, PEDAL], ids=repr)
+def test_a_faster_host_delays_the_state(layers, ratio):
+    model = Model(layers, sample_rate=44_100)
+    model.set_sample_rate(44_100 * ratio)
+    x = signal(120, model.inputs)
+    y = model.process(x)
+    np.testing.assert_allclose(y, exact(layers, x, delay=ratio), atol=1e-6)
+    model.reset()
+    np.testing.assert_array_equal(np.concatenate([model.process(part) for part in np.split(x, [1, 40])]), y)
+
+
+def test_twice_the_rate_gives_the_same_sound():
+    model = Model(AMP)
+    model.set_sample_rate(96_000, 48_000)
+    np.testing.assert_array_equal(model.process(np.repeat(X, 2))[::2], Model(AMP).process(X))
+
+
+def test_a_change_of_rate_makes_no_click():
+    model = Model(AMP)
+    model.settle()
+    level = model.process([0])
+    model.set_sample_rate(192_000, 44_100)
+    assert abs(model.process(np.zeros(50)) - level).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("rates", "message"),
+    [
+        ((44_100, 48_000), "44100 Hz is 0.919 times 48000 Hz"),
+        ((17, 1), "from 1 to 16 times"),
+        ((np.nan, 1), "host_rate must be a positive number"),
+        ((48_000,), "does not say at which rate it was trained"),
+    ],
+)
+def test_rates_that_cannot_be_corrected(rates, message):
+    with pytest.raises(KgenError, match=message):
+        Model(AMP).set_sample_rate(*rates)
