@@ -64,7 +64,11 @@ class Reference:
         self.formula, self.undefined = formula, undefined
         nodes = walk([formula, undefined])
         self.size = len(nodes)
-        self.periodic = any(node.op is Op.CALL and node.value.periodic for node in nodes)
+        self.periodic = _waves(nodes)
+        # The formula jumps again and again as these grow, so anything may happen between two samples.
+        self.stepping = [node.args[0] for node in nodes if node.op is Op.CALL and node.value.jumps]
+        compared = walk(node for node in nodes if node.op in COMPARISONS)
+        self.stepping += [node.args[0] for node in compared if _waves([node])]
         # Rounding can move these jumps. One at a plain threshold stays exactly where it is.
         self._movable = [
             node
@@ -102,18 +106,18 @@ class Reference:
         samples.unit[self._beside_jumps(points, contract.dtype)] = np.inf
         return samples
 
-    def sample_with_limits(self, points: Mapping[str, Floats], contract: Contract) -> Samples:
-        """Also where the formula is 0/0, if the values a hair away in two directions agree."""
-        samples = self.sample(points, contract)
-        (gaps,) = np.nonzero(~samples.known & (sum(x == 0 for x in points.values()) < 2))
+    def fill_in_limits(
+        self, samples: Samples, where: NDArray[np.bool_], points: Mapping[str, Floats], contract: Contract
+    ) -> None:
+        """Demand a value where the formula is 0/0, if the values a hair away in two directions agree."""
+        (gaps,) = np.nonzero(where & ~samples.known & (sum(x == 0 for x in points.values()) < 2))
         there = {name: x[gaps] for name, x in points.items()}
         above, below = (self.sample(there, contract, aside) for aside in (2.0**-90, -(2.0**-80)))
-        vanishes = np.maximum(np.abs(above.value), np.abs(below.value)) < 2.0**-60
+        vanishes = (64 * np.abs(above.value) <= np.abs(below.value)) & (np.abs(below.value) < 2.0**-60)
         above.value[vanishes] = above.excess[vanishes] = 0
         close = np.abs(above.value - below.value) <= contract.unit(below.value, 0 * below.drift) / 4
-        agree = below.known & (vanishes | close)
+        agree = below.known & (vanishes | close) & (np.abs(above.value) <= 2 * np.abs(below.value))
         samples[gaps[agree]] = above[agree]
-        return samples
 
     def _attempt(
         self, points: Mapping[str, Floats], contract: Contract, aside: float, with_drifts: bool
@@ -166,6 +170,10 @@ class Reference:
                 inputs = np.all([[ball.is_finite() for ball in values[arg]] for arg in node.args], axis=0)
                 near |= inputs & [v is None if node.is_condition else not v.is_finite() for v in values[node]]
         return near
+
+
+def _waves(nodes: list[Node]) -> bool:
+    return any(node.op is Op.CALL and node.value.periodic for node in nodes)
 
 
 def _radii(values: list[Any]) -> Floats:

@@ -73,5 +73,5 @@ def cloud(names: Sequence[str], dtype: DType, count: int, seed: int) -> dict[str
         wide = [draw.uniform(-reach, reach) for reach in (6, 20, 130, 760)]
         row[draw.randrange(len(row))] = draw.choice((*wide, scattered(-10, 10), other, near, everyday()))
         rows.append(row)
-    columns = np.array(rows, dtype.numpy).astype(np.float64).T
+    columns = np.array(rows, dtype.numpy).astype(np.float64).T + 0.0
     return dict(zip(names, columns, strict=True))

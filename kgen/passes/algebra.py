@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -128,16 +129,15 @@ def _small_integer_exponent(node: Node) -> int | None:
     return int(exponent) if exponent and exponent.denominator == 1 else None
 
 
-def terms_of(node: Node, opens: Callable[[Node], bool] = lambda node: True) -> list[tuple[int, Node]]:
-    """The signed terms of a sum, left to right. Inner sums are opened where `opens` agrees."""
-    terms, pending = [], [(1, node)]
+def terms_of(node: Node, opens: Callable[[Node], bool] = lambda node: True) -> Iterator[tuple[int, Node]]:
+    """The signed terms of a sum, last first. Inner sums are opened where `opens` agrees."""
+    pending = deque([(1, node)])
     while pending:
-        sign, part = pending.pop()
+        sign, part = pending.popleft()
         if part.op in ADDITIVE and (part is node or opens(part)):
             pending += [(sign if part.op is Op.ADD else -sign, part.args[1]), (sign, part.args[0])]
         else:
-            terms.append((sign, part))
-    return terms
+            yield sign, part
 
 
 def total(terms: Iterable[Node]) -> Node:

@@ -35,6 +35,7 @@ _THROUGHPUT |= dict.fromkeys(
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
 _MISPREDICTION = 8
 _QUEUEING = 6
+
 _VECTORS_PER_BRANCH = 4
 
 
@@ -83,7 +84,8 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
     """For each kind of input, given the chances that a mask holds in a lane."""
     path = usual_path(root)
     fast, computed = straight_cost(path, m), frozenset(path)
-    total = np.array(fast + (depth(root) / 2 if m.latency else 0))
+    # A chain longer than the processor looks ahead leaves its pipes idle.
+    total = np.array(fast + depth(root) / 2 if m.latency else fast * max(1, depth(root) / m.target.lookahead))
     for branch in path:
         if branch.op is Op.RARELY:
             mask, slow = branch.args[:2]

@@ -32,15 +32,18 @@ class Tangent(NamedTuple):
 ZERO = Tangent(const(0), NOWHERE)
 
 
-def differentiate(formula: Node, name: str) -> Node:
-    """The derivative by the variable `name`. Detached parts stay detached, for further derivatives."""
+def differentiate(formula: Node, name: str, around_points: bool = True) -> Node:
+    """The derivative by the variable `name`. Detached parts stay detached, for further derivatives.
+
+    An arm that holds at a single point takes the slope around it or, without `around_points`, its own.
+    """
     formula = rewrite(formula, _spell_point_branches)
     tangents: dict[Node, Tangent] = {}
     apart: dict[Node, Node] = {}  # each condition, without the single points at which it holds
     for node in walk([formula]):
         args = [tangents[arg] for arg in node.args]
         if node.is_condition:
-            apart[node] = _without_points(node, args, apart)
+            apart[node] = _without_points(node, args, apart) if around_points else node
         if node.is_condition or node.op is Op.DETACH or all(arg.live is NOWHERE for arg in args):
             tangents[node] = Tangent(const(1)) if node.op is Op.VAR and node.value == name else ZERO
         elif node.op is Op.SELECT:
@@ -48,6 +51,11 @@ def differentiate(formula: Node, name: str) -> Node:
         else:
             tangents[node] = _tangent(node, args)
     return tangents[formula].formula()
+
+
+def point_branches(formula: Node) -> list[Node]:
+    """The equations that may single out a point."""
+    return [node for node in walk([rewrite(formula, _spell_point_branches)]) if node.op is Op.EQ]
 
 
 def attach(formula: Node) -> Node:
@@ -94,8 +102,14 @@ def _choose(condition: Node, a: Tangent, b: Tangent) -> Tangent:
 def _without_points(condition: Node, args: list[Tangent], apart: dict[Node, Node]) -> Node:
     """An equation between things that move holds at single points, which take the slope around them."""
     if condition.op is Op.EQ:
-        return condition & ~(args[0].live | args[1].live)
+        if len(condition.variables) < 2 and not any(map(_bends, walk(condition.args))):
+            return condition & ~(args[0].live | args[1].live)
+        return condition & equal(args[0].formula(), args[1].formula())  # max(x, y) == x holds on a stretch
     return rebuild(condition, [apart.get(arg, arg) for arg in condition.args])
+
+
+def _bends(node: Node) -> bool:
+    return node.op in (Op.SELECT, Op.MIN, Op.MAX, Op.ABS) or (node.op is Op.CALL and node.value.jumps)
 
 
 def _spell_point_branches(node: Node) -> Node | None:

@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from kgen.approx import balls
+from kgen.approx import functions as fn
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, apply, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import Range, analyse
+from kgen.passes.algebra import raised
 
+_HALVES = {whole + 0.5 for whole in range(8)}
 Assumed: TypeAlias = Mapping[Node, Range] | None
 
 
@@ -56,6 +59,12 @@ def _constant(node: Node, m: Machine) -> Node:
 def _expand(node: Node, args: list[Node], m: Machine, decisive: bool) -> Node:
     """What decides which side of a jump an input falls on is rounded just as it was written."""
     match node.op, args:
+        case Op.CALL, [base, exponent] if (
+            node.value is fn.power and abs(float(exponent.number or 0)) in _HALVES
+        ):
+            # Not before now, since x * sqrt(x) has the slope 0/0 at 0.
+            power = raised(base, int(abs(float(exponent.number or 0)))) * m.sqrt(base)
+            return power if (exponent.number or 0) > 0 else 1 / power
         case Op.CALL, _:
             result: Node = node.value.expand(replace(m, relaxed=False) if decisive else m, *args)
             return result

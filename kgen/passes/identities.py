@@ -1,19 +1,22 @@
 """Exact identities that trade a spelling which cancels or overflows for one which does not."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import islice
 
 from kgen.approx import functions as fn
 from kgen.ir.function import Function
-from kgen.ir.node import Node, const, maximum, select
+from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
 from kgen.passes.algebra import ADDITIVE, Product, argument, raised, rational, scaled, split, terms_of, total
 
 HALF = Fraction(1, 2)
+_MOST_TERMS = 8
 
 
-def _haversine(u: Node) -> Node:
-    return 2 * raised(fn.sin(scaled(u, HALF)), 2)
+def _one_less_cos(u: Node, quarter_turns: int = 0) -> Node:
+    return 2 * raised(fn.sin(scaled(u, HALF) + scaled(fn.pi(), Fraction(quarter_turns, 4))), 2)
 
 
 # (c, f, k) -> 1 + c * f(u)**k
@@ -31,10 +34,10 @@ _ONE_PLUS: dict[tuple[Fraction | int, Function, int], Callable[[Node], Node]] = 
     (-1, fn.sigmoid, 1): lambda u: fn.sigmoid(scaled(u, -1)),
     (-2, fn.sigmoid, 1): lambda u: -fn.tanh(scaled(u, HALF)),
     (-1, fn.cosh, 1): lambda u: -2 * raised(fn.sinh(scaled(u, HALF)), 2),
-    (-1, fn.cos, 1): _haversine,
+    (-1, fn.cos, 1): _one_less_cos,
     (1, fn.cos, 1): lambda u: 2 * raised(fn.cos(scaled(u, HALF)), 2),
-    (-1, fn.sin, 1): lambda u: _haversine(u - fn.pi() / 2),
-    (1, fn.sin, 1): lambda u: _haversine(u + fn.pi() / 2),
+    (-1, fn.sin, 1): lambda u: _one_less_cos(u, -1),
+    (1, fn.sin, 1): lambda u: _one_less_cos(u, 1),
     (-1, fn.sin, 2): lambda u: raised(fn.cos(u), 2),
     (-1, fn.cos, 2): lambda u: raised(fn.sin(u), 2),
 }
@@ -55,9 +58,9 @@ def _complement(a: Product, ratio: Product) -> Node | None:
     """a * (1 - t/(t + r)), which the quotient rule leaves behind, is a * r/(t + r)."""
     for base, power in ratio.powers.items():
         if power == -1 and base.op in ADDITIVE:
-            terms = [scaled(term, sign) for sign, term in terms_of(base)]
+            terms = [scaled(term, sign) for sign, term in islice(terms_of(base), _MOST_TERMS + 1)]
             wanted = Product(-ratio.constant, ratio.powers).times([(base, 1)])
-            for place, term in enumerate(terms if len(terms) <= 8 else []):
+            for place, term in enumerate(terms if len(terms) <= _MOST_TERMS else []):
                 if Product.of(term) == wanted:
                     rest = total(terms[:place] + terms[place + 1 :])
                     return (a * Product.of(rest)).times([(base, -1)]).node()
@@ -86,7 +89,9 @@ def _conjugate(a: Product, b: Product) -> Node | None:
             apart = root + abs(w)
             if w.op is Op.CONST:
                 return scaled(remainder / apart, a.constant) if w.value < 0 else None
-            return scaled(select(w < 0, remainder / apart, root + w), a.constant)
+            return scaled(
+                select((w < 0) & (abs(remainder) < math.inf), remainder / apart, root + w), a.constant
+            )
     return None
 
 
@@ -107,6 +112,10 @@ def of_product(product: Product) -> Product:
             return product.times([(base, -1), (fn.sigmoid(scaled(u, -1)), -1), (fn.sigmoid(u), 1)])
         if power == 1 and (u := argument(base, fn.sin)) and product.powers.get(fn.cos(u)) == 1:
             return product * Product(HALF, {base: -1, fn.cos(u): -1, fn.sin(scaled(u, 2)): 1})
+        if power % 2 == 0 and base.op is Op.ABS:
+            return product.times([(base, -power), (base.args[0], power)])
+        if power % 2 == 0 and (u := argument(base, fn.sqrt)):
+            return product.times([(base, -power), (u, power // 2)])
         if (u := argument(base, fn.sinh)) and product.powers.get(fn.cosh(u)) == -power:
             return product.times([(base, -power), (fn.cosh(u), power), (fn.tanh(u), power)])
         if u := argument(base, fn.exp):
@@ -146,9 +155,8 @@ def _power(base: Node, exponent_node: Node) -> Node | None:
     exponent = rational(exponent_node)
     if u := argument(base, fn.exp):
         return fn.exp(u * exponent_node)
-    if exponent is not None and abs(exponent) <= 8 and exponent.denominator <= 2:
-        whole, half = divmod(abs(exponent), 1)
-        result = raised(base, whole) * (fn.sqrt(base) if half else 1)
+    if exponent is not None and abs(exponent) in (HALF, *range(9)):
+        result = fn.sqrt(base) if abs(exponent) == HALF else raised(base, int(abs(exponent)))
         return result if exponent >= 0 else 1 / result
     if (
         (excess := _beside_one(base))
@@ -172,7 +180,9 @@ def _logarithm(u: Node) -> Node | None:
     if u.op is Op.ADD:
         a, b = (argument(term, fn.exp) for term in u.args)
         if a and b:
-            return maximum(a, b) + fn.softplus(-abs(a - b))
+            # With selects, since the kinks of `maximum` and `abs` would show in a second derivative.
+            larger, gap = select(a < b, b, a), select(a < b, a - b, b - a)
+            return larger + fn.softplus(select(abs(larger) < math.inf, gap, 0))
     return None
 
 

@@ -9,7 +9,7 @@ from kgen.ir.machine import Machine
 from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
-from kgen.passes.expand import expand
+from kgen.passes.expand import expand, expand_all
 from kgen.passes.multivariate.parts import Part, find_parts
 from kgen.passes.multivariate.repair import Cloud, repair
 from kgen.passes.univariate.choose import Choice, choose
@@ -55,15 +55,17 @@ class Lowerer:
                 )
 
         notes: list[str] = []
+        steps: dict[Node, Node] = {}
         for part in filter(_worth_a_survey, parts):
             if choice := self._choose(part, m, replace(contract, inner=True), required=False):
-                known[part.node] = choice.form.build(expand(part.argument, m, known))
+                steps |= expand_all(part.argument, m, known)
+                known[part.node] = choice.form.build(steps[part.argument])
                 notes += [
                     f"the part {as_text(part.node, 60)}, as a function of {as_text(part.argument, 40)}:"
                 ]
                 notes += [f"  {note}" for note in choice.form.notes]
         cloud = Cloud(formula, contract, self._cloud_steps // (1 if contract.promised else 4))
-        outcome = repair(formula, step_by_step(formula, m, known), cloud, m)
+        outcome = repair(formula, steps | step_by_step(formula, m, known), cloud, m)
         worst = int(outcome.errors.argmax())
         point = {name: float(column[worst]) for name, column in cloud.points.items()}
         return Output(
@@ -86,8 +88,8 @@ class Lowerer:
 
 
 def _worth_a_survey(part: Part) -> bool:
-    """Sums, products and choices are left to the sampling of the whole formula."""
+    """Sums, products, choices and steps are left to the sampling of the whole formula."""
     nodes = walk([part.function])
     calls = [node for node in nodes if node.op is Op.CALL and node.variables]
     divides = any(node.op is Op.DIV and node.args[1].variables for node in nodes)
-    return bool(calls) or (divides and len(nodes) > 5)
+    return (bool(calls) or (divides and len(nodes) > 5)) and not any(call.value.jumps for call in calls)

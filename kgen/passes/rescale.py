@@ -76,10 +76,10 @@ def _call(node: Node, args: list[Scaled]) -> Scaled | None:
             return Scaled(select(u > 1e30, fn.log(first.size) + first.exponent, fn.log1p(u)))
         if function is fn.sqrt:
             return Scaled(fn.sqrt(first.size), first.exponent / 2)
-    if function is fn.power and node.args[1].variables:
+    if function is fn.power and (node.args[1].variables or first.exponent is not _ZERO):
         p = args[1].formula()
         exponent = p * (fn.log(first.size) + first.exponent)
-        extreme = (abs(exponent) > 64) & (abs(exponent) < 1e30)
+        extreme = ((abs(exponent) > 64) | (abs(first.exponent) > 64)) & (abs(exponent) < 1e30)
         return Scaled(select(extreme, 1, fn.power(u, p)), select(extreme, exponent, 0))
     if function is fn.exp:
         return Scaled(const(1), u)

@@ -7,7 +7,7 @@ from collections import Counter
 from fractions import Fraction
 from itertools import permutations
 
-from kgen.ir.graph import rebuild, walk
+from kgen.ir.graph import fold, rebuild, walk
 from kgen.ir.node import Node, const
 from kgen.ir.ops import Op
 from kgen.passes import identities
@@ -15,7 +15,9 @@ from kgen.passes.algebra import ADDITIVE, Product, factors_of, rational, scaled,
 
 _ROUNDS = 3
 _MOST_PAIRED_TERMS = 6  # identities are looked for between every two terms of a sum
-_MODERATE = 2**40  # constants are moved out of a product only while that cannot overflow the rest
+# A constant leaves a product only if the rest cannot overflow for lack of it. With one variable that would be
+# seen and repaired, so more is allowed than with several.
+_MODERATE = (2**40, 2**8)
 
 
 def stabilize(formula: Node) -> Node:
@@ -32,13 +34,17 @@ def _sweep(root: Node) -> Node:
     # A shared sum stays whole, so that a function of `x - y` is still seen to be one.
     inner_sums = {arg for node in nodes if node.op in ADDITIVE for arg in node.args if uses[arg] == 1}
     done: dict[Node, Node] = {}
+    arithmetic: dict[Node, bool] = fold([root], lambda node, args: node.op is not Op.CALL and all(args))
     for node in nodes:
         new = rebuild(node, [done[arg] for arg in node.args])
         if node.op in ADDITIVE and node not in inner_sums:
             terms = [scaled(done[term], sign) for sign, term in terms_of(node, inner_sums.__contains__)]
-            new = _sum(terms) or new
+            new = _sum(terms[::-1]) or new
         elif new.op in (Op.MUL, Op.DIV, Op.NEG):
             new = _product(new)
+        elif node.op is Op.CALL and node.value.jumps:
+            # floor(x * 13 / 11) must step exactly at 11, so plain arithmetic stays as it was written.
+            new = rebuild(node, [arg if arithmetic[arg] else done[arg] for arg in node.args])
         elif new.op is Op.CALL:
             new = identities.of_call(new)
         elif new.op is Op.SELECT and new.args[1] is new.args[2]:
@@ -83,7 +89,8 @@ def _product(node: Node) -> Node:
     if cancels or product is not written:
         return product.node()
     factor = p * q if node.op is Op.MUL else p / q
-    if not 1 / _MODERATE < abs(factor) < _MODERATE and 1 not in (a.number, b.number):
+    moderate = _MODERATE[len(node.variables) > 1]
+    if not 1 / moderate < abs(factor) < moderate and 1 not in (a.number, b.number):
         return node
     if node.op is Op.DIV:
         return scaled(a / b, factor)

@@ -13,7 +13,7 @@ from kgen.ir.graph import rewrite, walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, apply, isnan, select, truth, var
 from kgen.ir.ops import Op
-from kgen.ir.ranges import analyse
+from kgen.ir.ranges import Range, analyse
 from kgen.passes.expand import Assumed, expand, expand_all
 
 
@@ -24,15 +24,14 @@ def step_by_step(
 
     Where a wave is flat that error is of second order, and no unit allows for it. Samples seldom land there.
     """
-    steps, ranges = expand_all(formula, m, known, assumed), analyse([formula], assumed)
-    large = 2.0 ** (m.dtype.fraction_bits // 2)
-    waves = [
-        node
-        for node in steps
-        if node.op is Op.CALL and node.value.periodic and node.variables and node not in known
+    ranges, large = analyse([formula], assumed), 2.0 ** (m.dtype.fraction_bits // 2)
+    nodes = [
+        node for node in walk([formula], stop=known.__contains__) if node.variables and node not in known
     ]
+    waves = [node for node in nodes if node.op is Op.CALL and node.value.periodic and m.relaxed]
     angles = [wave.args[0] for wave in waves if not ranges[wave.args[0]].within(-large, large)]
-    if angles and m.relaxed:
+    steps = expand_all(formula, m, known, ranges | dict.fromkeys(angles, Range(-large, large)))
+    if angles:
         mask = reduce(or_, [abs(steps[angle]) > large for angle in angles])
         steps[formula] = m.rarely(mask, carry(formula, m, known), steps[formula])
     return steps

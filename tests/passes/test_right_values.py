@@ -130,3 +130,72 @@ def test_a_surrogate_gradient_is_exact_forward():
     u = np.float32([-30, -0.3, 0, 1e-9, 0.3, 30])
     assert spike(u).tolist() == [0, 0, 0, 1, 1, 1]
     assert spike.grad(u)[2] == 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [lambda x: 2 * x if max(x, 0.25) == x else 3 * x, lambda x: 2 * x if abs(x) == x else 3 * x],
+)
+def test_an_equation_that_holds_on_a_stretch_is_no_point_branch(formula):
+    assert kgen.activation(formula).grad(np.float32([0.5, -0.5])).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("formula", "point"),
+    [
+        (lambda m, n, r: 6.674e-11 * m * n / r**2, (6e24, 2e30, 1.5e11)),
+        (lambda k, m: (1.0546e-34 * k) ** 2 / (2 * m), (1e10, 9.11e-31)),
+        (lambda x, y: sqrt(x * x + y * y), (3e-30, 4e-30)),
+    ],
+)
+def test_physical_units_in_float32(formula, point):
+    assert kgen.activation(formula)(*floats(*point))[0] == close(formula(*point))
+
+
+def test_a_far_threshold_keeps_its_arm():
+    f = kgen.activation(lambda x: NAN if x == 9.96921e36 else x / (1 + exp(-x)))
+    assert f(np.float32([9.96921e36, 1e36])) == close([NAN, 1e36])
+
+
+def test_steps_fall_where_they_were_written():
+    x = np.arange(0, 7000, 11, dtype="float32")
+    assert np.array_equal(kgen.activation(lambda x: math.floor(x * 13 / 11))(x), x / 11 * 13)
+    assert kgen.activation(lambda x: tanh(x % 360 / 100 - 1.8))(*floats(-360))[0] == close(tanh(-1.8))
+
+
+@pytest.mark.parametrize(
+    ("formula", "point", "slopes"),
+    [
+        (lambda x, y: 0 if y == 0 else x / y, (1, 0), (0, 0)),
+        (lambda x, y: 0 if x == 0 else x * log(y), (0, -1), (0, 0)),
+        (lambda x: 0 if x == -9999 else log(x), (-9999,), (0,)),
+    ],
+)
+def test_a_guard_with_no_slope_around_it_keeps_its_own(formula, point, slopes):
+    assert tuple(slope[0] for slope in kgen.activation(formula).vjp(*floats(1, *point))) == slopes
+
+
+def test_log_sum_exp_at_ties():
+    f = kgen.activation(lambda x, y: log(exp(x) + exp(y)))
+    assert f.grad.grad(*floats(1, 1))[0] == close(0.25)
+    assert f(np.float32([-INF, INF, -INF]), np.float32([-INF, INF, 2])).tolist() == [-INF, INF, 2]
+
+
+def test_a_test_for_infinity_overrides_the_limit():
+    assert kgen.activation(lambda x: 0 if x == INF else tanh(x))(np.float32([INF, 1e30])).tolist() == [0, 1]
+
+
+def test_a_pulse_train_has_no_constant_end():
+    assert kgen.activation(lambda x: exp(-(((x % 100 - 50) / 0.1) ** 2)))(*floats(1050))[0] == 1
+
+
+def test_a_default_at_a_removable_singularity_is_the_limit():
+    box_cox = kgen.activation(lambda x, a=0.0: (x**a - 1) / a)
+    got = [f(*floats(2))[0] for f in (box_cox, box_cox.grad, box_cox.diff("a"))]
+    assert got == close([log(2), 0.5, log(2) ** 2 / 2])
+    assert kgen.activations.snake.bind(alpha=0)(*floats(3))[0] == 3
+
+
+def test_slopes_at_the_origin_of_powers():
+    assert kgen.activation(lambda x, y: (x * x + y * y) ** 1.5).grad(*floats(0, 0))[0] == 0
+    assert kgen.activation(lambda x: abs(x) ** 2).grad.grad(*floats(0))[0] == 2

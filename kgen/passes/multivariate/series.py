@@ -5,7 +5,8 @@ The formula is expanded in the distance from the singularity, and the series ser
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
@@ -19,7 +20,6 @@ from kgen.ir.dtypes import DType
 from kgen.ir.graph import rebuild, substitute, walk
 from kgen.ir.node import Node, const, equal, isnan, select, var
 from kgen.ir.ops import Op
-from kgen.ir.text import as_text
 from kgen.passes.algebra import ADDITIVE, Product, total
 from kgen.passes.conditionals import specialize, undefined
 from kgen.passes.differentiate import differentiate
@@ -39,7 +39,7 @@ class Singularity:
 
     near: Node
     series: Node
-    place: str
+    place: Node  # the equation that holds at the singularity itself
 
 
 class _NoSeries(Exception):
@@ -62,6 +62,18 @@ def find_singularities(formula: Node, dtype: DType) -> list[Singularity]:
     return found
 
 
+def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> Node:
+    """Put in the constants. Where one makes the formula 0/0, as a = 0 does (x**a - 1)/a, take the limit."""
+    for name, value in constants:
+        bound = substitute(formula, {var(name): value})
+        nodes = walk([bound]) if bound is not formula else []
+        if len(nodes) <= _MOST_NODES and any(node.op is Op.DIV and _vanishes(node.args[1]) for node in nodes):
+            with suppress(_NoSeries):
+                bound = _Expansion(formula, var(name), value).terms()[0]
+        formula = bound
+    return formula
+
+
 def _patch(terms: list[Node], variable: Node, root: Node, dtype: DType, outside: Node) -> Singularity:
     t = variable - root
     a, b, c, d = terms
@@ -71,7 +83,7 @@ def _patch(terms: list[Node], variable: Node, root: Node, dtype: DType, outside:
     converged &= abs(t) <= (1 + abs(root)) / 64
     near = converged | equal(t, 0) | (abs(t) < dtype.epsilon**2) & equal(head, 0)
     series = a + select(equal(t, 0), 0, t * (b + t * (c + t * d)))
-    return Singularity(near & ~outside & ~isnan(series), series, f"{variable.value} = {as_text(root)}")
+    return Singularity(near & ~outside & ~isnan(series), series, equal(variable, root))
 
 
 def _suspects(formula: Node, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:

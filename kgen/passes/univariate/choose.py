@@ -32,7 +32,7 @@ def choose(formula: Node, m: Machine, contract: Contract, search: bool, density:
     survey = Survey(formula, m, contract, density=density)
     line = Whole(survey)
     best = _measure(line.without_core(), survey)
-    if not search:
+    if not search or survey.reference.stepping:  # no fit follows steps, and samples can fall between them
         return best
     traffic = Traffic(survey)
     least = traffic.cost(best.form) if best.error <= contract.bound else math.inf

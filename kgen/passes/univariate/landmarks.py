@@ -15,7 +15,7 @@ from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
 from kgen.ir.ops import COMPARISONS, Op
-from kgen.passes.algebra import ADDITIVE
+from kgen.passes.algebra import ADDITIVE, rational
 from kgen.passes.differentiate import differentiate
 from kgen.passes.expand import expand_all
 
@@ -51,6 +51,11 @@ def find_landmarks(formula: Node, undefined: Node, grid: Floats, dtype: DType) -
         signs = {node: np.array([(v > 0) - (v < 0) for v in values[node]]) for node in (*corners, *sums)}
     middle = int(np.searchsorted(x, 0))
     found = {0.0: Landmark(arb(0), 0.0, any(values[node][middle].is_zero() for node in corners))}
+    for node in nodes:  # a plain threshold needs no search, wherever it lies
+        if node.op in (*COMPARISONS, Op.MIN, Op.MAX) and {X, abs(X)} & set(node.args):
+            for bound in filter(None, map(rational, node.args)):
+                for point in (dtype.round(bound), -dtype.round(bound))[: 1 + (abs(X) in node.args)]:
+                    found |= {point: Landmark(arb(point), point, True)} if abs(point) < dtype.max else {}
     for parts, most in ((corners, _MOST_CORNERS), (sums, _MOST_ROOTS)):
         brackets = sorted(
             (min(abs(x[i]), abs(x[j])), x[i], x[j], n)
@@ -79,7 +84,7 @@ def _smooth(formula: Node, point: Any) -> bool:
         step = (abs(point) + 1) * 2.0**-32
         values = balls.evaluate([formula], {"x": [point + k * step for k in range(-3, 4)]})[formula]
         sixth_difference = sum((-1) ** k * math.comb(6, k) * value for k, value in enumerate(values))
-        return bool(abs(sixth_difference) < (abs(values[0]) + abs(values[-1]) + 2.0**-20) * 2.0**-170)
+        return bool(abs(sixth_difference) < (abs(values[0]) + abs(values[-1]) + 1) * 2.0**-170)
 
 
 def _changes(signs: Any) -> list[tuple[int, int]]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.node import Node, equal, select, truth
 from kgen.ir.ops import Op
+from kgen.ir.ranges import Range, analyse
 from kgen.passes.rescale import rescale
 from kgen.passes.univariate import patches
 from kgen.passes.univariate.landmarks import X
@@ -21,6 +22,7 @@ from kgen.passes.widen import carry, widen
 
 _GAP = 10  # passing samples between two misses that still make one stretch
 _MOST_STRETCHES = 3  # on each side of zero
+_MOST_CUTS = 40
 _MOST_FITS = 60
 _FITS_BEFORE_PAIRS = 24
 
@@ -55,7 +57,7 @@ class Repairer:
             )
         ]
         self._measured: dict[Form, NDArray[np.bool_]] = {}
-        self._fits = 0
+        self._fits = self._cuts = 0
         self._repairs: dict[tuple[int, int], list[Patch]] = {}
         where = survey.within(low, high)
         self._errors = np.zeros(len(survey.x))
@@ -130,6 +132,9 @@ class Repairer:
             return []
         if patch := self._patch(first, last):
             return [patch]
+        self._cuts += 1
+        if self._cuts > _MOST_CUTS:
+            return self._last_resort(first, last)
         marks = [(not mark.corner, survey.index(mark.nearest)) for mark in survey.landmarks]
         if inside := [mark for mark in marks if first <= mark[1] <= last and first < last]:
             cut = min(inside)[1]
@@ -149,7 +154,7 @@ class Repairer:
         survey = self.survey
         span = sorted((start, start + step * length))
         good, best = 0, None
-        for form in self._simple(start):
+        for form in self._simple(start) if self._can_fit(span[0], span[1]) else ():
             errors = survey.errors(form, slice(span[0], span[1] + 1))[::step]
             if (reach := int(np.argmax(errors > survey.contract.goal)) - 1) > good:
                 good, best = reach, self._spanning(start, start + step * reach, form)
@@ -181,7 +186,7 @@ class Repairer:
                 self._fits += 1
                 yield from patches.fitted(survey, low, high)
 
-        for form in remedies():
+        for form in remedies() if self._can_fit(first, last) else ():
             if survey.passes(form, where):
                 return Patch(low, high, form)
         # Pairs of doubles make a great deal of code, so they wait until fitting has had its chance.
@@ -194,6 +199,15 @@ class Repairer:
             if not self._misses(form)[where].any():
                 return Patch(low, high, form)
         return None
+
+    def _can_fit(self, first: int, last: int) -> bool:
+        """Where a function keeps stepping, samples say too little: unless it overflows, only it will serve."""
+        stepping, (low, high) = self.survey.reference.stepping, self.survey.x[[first, last]].tolist()
+        ranges = analyse(stepping, {X: Range(low, high)})
+        overflows = last - first > 1 and bool(np.isinf(self._errors[first + 1 : last]).all())
+        return (
+            first == last or overflows or all(ranges[node].high - ranges[node].low <= 2 for node in stepping)
+        )
 
     def _last_resort(self, first: int, last: int) -> list[Patch]:
         where, wide = slice(first, last + 1), self._wider[-1]

@@ -12,8 +12,10 @@ from kgen.approx.contract import Contract, beside_multiple_root, ulp
 from kgen.approx.fit import Floats
 from kgen.approx.reference import Reference, Samples
 from kgen.ir.evaluate import evaluate
+from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
+from kgen.ir.ops import Op
 from kgen.ir.ranges import Range, analyse
 from kgen.passes.conditionals import specialize, undefined
 from kgen.passes.stabilize import stabilize
@@ -123,6 +125,7 @@ class Survey:
         spacing = ulp(self.x, dtype)
         usable = (np.abs(self.x) < dtype.max / 2) & (self.x != 0) & np.isfinite(samples.value + samples.unit)
         usable &= ulp(np.abs(self.x) + spacing * steps[-1], dtype) == spacing
+        usable &= not self.reference.stepping
         usable &= np.append(np.diff(self.x) > 4 * len(steps) * spacing[:-1], False)
         last = Samples.unknown(len(self.x))
         last[usable] = self.reference.sample(
@@ -151,11 +154,16 @@ class Survey:
         self._probe_samples[index] = sample
 
     def _limit(self, point: float) -> float | None:
+        written = float(self.run(self.as_written().build(self.input), np.array([point]))[0])
+        asks = any(
+            node.op is Op.CONST and node.value in (-math.inf, math.inf) for node in walk([self.formula])
+        )
+        if asks and not math.isnan(written):  # a formula that tests for infinity has said what it wants there
+            return written
         if math.isinf(point):
             found = limits.limit(self.curve, point, int(math.copysign(1, point)))
             return math.nan if found is None and self.reference.periodic else found
-        got = float(self.run(self.as_written().build(self.input), np.array([point]))[0])
         sides = {limits.limit(self.curve, point, side) for side in (-1, 1)} - {None}
         if sides == {-math.inf, math.inf}:
-            return got if math.isinf(got) else math.inf
+            return written if math.isinf(written) else math.inf
         return sides.pop() if len(sides) == 1 else None

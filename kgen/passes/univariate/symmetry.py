@@ -42,6 +42,7 @@ class Symmetry:
 
 def find_symmetry(survey: Survey) -> Symmetry | None:
     """Even and odd functions, and those that are so but for a multiple of x or a constant."""
+
     with balls.precision(256):
         x = list(map(arb, _TRIAL_POINTS))
         right, left = survey.curve(x), survey.curve([-point for point in x])
