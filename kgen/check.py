@@ -15,7 +15,7 @@ from kgen.ir.kernel import Request, Verdict
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
-from kgen.passes.multivariate.repair import Cloud
+from kgen.passes.multivariate.cloud import Cloud
 from kgen.passes.output import LARGEST_PART
 from kgen.passes.pipeline import output_name, prepared
 from kgen.passes.univariate.survey import Survey

@@ -41,12 +41,12 @@ def fit(
     with precision(320):
         balls = [arb(point) for point in t.tolist()]
         values = [function(ball) for ball in balls]
-        value, excess = split(values)
-        units = np.abs(split([unit(ball) for ball in balls])[0] if unit else value)
+        value, excess = with_excess(values)
+        units = np.abs(with_excess([unit(ball) for ball in balls])[0] if unit else value)
     return tuple(least_squares(t, value, excess, 1 / units, powers, dtype)[0].tolist())
 
 
-def split(balls: Sequence[Any]) -> tuple[Floats, Floats]:
+def with_excess(balls: Sequence[Any]) -> tuple[Floats, Floats]:
     """The nearest doubles, and what the balls exceed them by."""
     nearest = [float(ball) for ball in balls]
     return np.array(nearest), np.array([float(ball - n) for ball, n in zip(balls, nearest, strict=True)])

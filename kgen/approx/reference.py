@@ -11,8 +11,9 @@ from flint import arb
 from numpy.typing import NDArray
 
 from kgen.approx import balls
+from kgen.approx import functions as fn
 from kgen.approx.contract import Contract, ulp
-from kgen.approx.fit import Floats, split
+from kgen.approx.fit import Floats, with_excess
 from kgen.ir.dtypes import DType
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
@@ -20,6 +21,7 @@ from kgen.ir.ops import COMPARISONS, Op
 
 _PRECISIONS = (128, 384, 1408, 5120)
 _STEPS_PER_ULP = 2**20  # slopes are differences over this fraction of an ULP
+SIGNS = (fn.sign, fn.copysign)  # these jump just once, where their last argument changes sign
 _BLUR = 4  # within this many ULP of a jump, either side will do
 
 
@@ -66,15 +68,21 @@ class Reference:
         self.size = len(nodes)
         self.periodic = _waves(nodes)
         # The formula jumps again and again as these grow, so anything may happen between two samples.
-        self.stepping = [node.args[0] for node in nodes if node.op is Op.CALL and node.value.jumps]
-        compared = walk(node for node in nodes if node.op in COMPARISONS)
+        self.stepping = [
+            node.args[0]
+            for node in nodes
+            if node.op is Op.CALL and node.value.jumps and node.value not in SIGNS
+        ]
+        compared = walk(
+            node for node in nodes if node.op in COMPARISONS or (node.op is Op.CALL and node.value in SIGNS)
+        )
         self.stepping += [node.args[0] for node in compared if _waves([node])]
         # Rounding can move these jumps. One at a plain threshold stays exactly where it is.
         self._movable = [
             node
             for node in nodes
             if (node.op in COMPARISONS and any(arg.args and arg.variables for arg in node.args))
-            or (node.op is Op.CALL and node.value.jumps and node.args[0].args)
+            or (node.op is Op.CALL and node.value.jumps and (node.value not in SIGNS or node.args[-1].args))
         ]
 
     def at(self, columns: Mapping[str, list[Any]]) -> list[Any]:
@@ -131,7 +139,7 @@ class Reference:
                 ]
         values = balls.evaluate([self.formula, self.undefined], columns)
         exact = values[self.formula]
-        value, excess = split(exact)
+        value, excess = with_excess(exact)
         doubt = _radii(exact)
         hopeless = np.array([not ball.is_finite() for ball in exact], bool)
         drifts, moves = [], []

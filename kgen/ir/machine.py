@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from kgen.ir.dtypes import DType
 from kgen.ir.node import Node, Number, Operand, apply, const, maximum, minimum, select
 from kgen.ir.ops import Op
@@ -124,7 +126,7 @@ class Machine:
 
     def lookup(self, table: Sequence[Number], index: Node) -> Node:
         """The entry at the low bits of `index`. The table's length is a power of two."""
-        entries = tuple(self.dtype.round(entry) for entry in table)
+        entries = tuple(np.array(list(map(float, table)), self.dtype.numpy).tolist())
         return self.const(entries[0]) if len(set(entries)) == 1 else apply(Op.LOOKUP, index, value=entries)
 
     def rarely(self, mask: Node, slow: Operand, fast: Operand) -> Node:

@@ -3,9 +3,10 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from kgen.ir.graph import rebuild, rewrite, walk
-from kgen.ir.node import Node, const, equal, select, truth
+from kgen.ir.graph import rebuild, rewrite, substitute, walk
+from kgen.ir.node import Node, const, equal, select, truth, var
 from kgen.ir.ops import Op
+from kgen.passes.multivariate.parts import find_parts
 
 EVERYWHERE, NOWHERE = truth(True), truth(False)
 
@@ -37,7 +38,13 @@ def differentiate(formula: Node, name: str, around_points: bool = True) -> Node:
 
     An arm that holds at a single point takes the slope around it or, without `around_points`, its own.
     """
-    formula = rewrite(formula, _spell_point_branches)
+    return _tangent_of(rewrite(formula, _spell_point_branches), name, around_points).formula()
+
+
+def _tangent_of(formula: Node, name: str, around_points: bool) -> Tangent:
+    # The chain rule takes a function of several operands' one combination whole, so that its slope stays
+    # a function of that combination, where what cancels in it can be repaired.
+    parts = {part.node: part for part in find_parts(formula) if len(part.argument.variables) > 1}
     tangents: dict[Node, Tangent] = {}
     apart: dict[Node, Node] = {}  # each condition, without the single points at which it holds
     for node in walk([formula]):
@@ -46,11 +53,15 @@ def differentiate(formula: Node, name: str, around_points: bool = True) -> Node:
             apart[node] = _without_points(node, args, apart) if around_points else node
         if node.is_condition or node.op is Op.DETACH or all(arg.live is NOWHERE for arg in args):
             tangents[node] = Tangent(const(1)) if node.op is Op.VAR and node.value == name else ZERO
+        elif part := parts.get(node):
+            outer, inner = _tangent_of(part.function, "x", around_points), tangents[part.argument]
+            slope, live = (substitute(each, {var("x"): part.argument}) for each in outer)
+            tangents[node] = Tangent(slope * inner.slope, live & inner.live)
         elif node.op is Op.SELECT:
             tangents[node] = _choose(apart[node.args[0]], args[1], args[2])
         else:
             tangents[node] = _tangent(node, args)
-    return tangents[formula].formula()
+    return tangents[formula]
 
 
 def point_branches(formula: Node) -> list[Node]:

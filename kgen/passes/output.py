@@ -10,8 +10,9 @@ from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
 from kgen.passes.expand import expand, expand_all
+from kgen.passes.multivariate.cloud import Cloud
 from kgen.passes.multivariate.parts import Part, find_parts
-from kgen.passes.multivariate.repair import Cloud, repair
+from kgen.passes.multivariate.repair import repair
 from kgen.passes.univariate.choose import Choice, choose
 from kgen.passes.widen import step_by_step
 

@@ -1,7 +1,7 @@
 """Remedies that keep the formula and spend more precision on it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
@@ -15,6 +15,27 @@ from kgen.ir.node import Node, apply, isnan, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range, analyse
 from kgen.passes.expand import Assumed, expand, expand_all
+from kgen.passes.rescale import rescale
+
+
+@dataclass(frozen=True)
+class Remedy:
+    spelling: Node
+    doubled: bool
+    rescaled: bool
+
+    def __str__(self) -> str:
+        how = "twice the precision" if self.doubled else "rounding errors carried along"
+        return how + ", with exponents kept apart" * self.rescaled
+
+    def build(self, m: Machine, operands: Mapping[Node, Node]) -> Node:
+        return (widen if self.doubled else carry)(self.spelling, m, operands)
+
+
+def remedies(formula: Node) -> list[Remedy]:
+    """The least code first."""
+    spellings = dict.fromkeys([formula, rescale(formula)])
+    return [Remedy(each, doubled, each is not formula) for doubled in (False, True) for each in spellings]
 
 
 def step_by_step(

@@ -199,3 +199,12 @@ def test_a_default_at_a_removable_singularity_is_the_limit():
 def test_slopes_at_the_origin_of_powers():
     assert kgen.activation(lambda x, y: (x * x + y * y) ** 1.5).grad(*floats(0, 0))[0] == 0
     assert kgen.activation(lambda x: abs(x) ** 2).grad.grad(*floats(0))[0] == 2
+
+
+def test_a_radial_function_near_the_origin():
+    @kgen.activation
+    def ripple(x, y):
+        r = sqrt(x * x + y * y)
+        return 1 if r == 0 else sin(r) / r
+
+    assert ripple.grad(np.float32([3e-9, 0]), np.float32([4e-9, 0])) == close([-1e-9, 0])

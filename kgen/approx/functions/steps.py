@@ -154,10 +154,10 @@ copysign: Function = Function(
     jumps=True,
 )
 
-mod = Function(
+mod: Function = Function(
     "mod",
     exact=lambda x, y: x - y * _exact_floor(x / y),
-    partials=lambda x, y: (const(1), -floor(x / y)),
+    partials=lambda x, y: (const(1), -round((x - mod(x, y)) / y)),
     expand=_mod,
     range=lambda x, y: Range(min(y.low, 0), max(y.high, 0)),
     undefined=lambda x, y: equal(y, 0),

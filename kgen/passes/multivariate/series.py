@@ -51,7 +51,7 @@ def find_singularities(formula: Node, dtype: DType) -> list[Singularity]:
     found: list[Singularity] = []
     places: set[frozenset[Node]] = set()
     for variable, root in _suspects(formula, nodes) if len(nodes) <= _MOST_NODES else ():
-        place = frozenset([variable, *walk([root])]) - {-variable}
+        place = frozenset([variable, root])  # x = y and y = x are one
         if place not in places and len(found) < _MOST_SINGULARITIES:
             try:
                 terms = _Expansion(formula, variable, root).terms()

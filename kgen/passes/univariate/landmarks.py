@@ -9,6 +9,7 @@ from flint import arb
 
 from kgen.approx import balls, limits, sampling
 from kgen.approx.fit import Floats
+from kgen.approx.reference import SIGNS
 from kgen.ir.dtypes import DType
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
@@ -41,6 +42,7 @@ def find_landmarks(formula: Node, undefined: Node, grid: Floats, dtype: DType) -
         for node in nodes
         if node.variables and node.op in (*COMPARISONS, Op.MIN, Op.MAX, Op.ABS)
     ]
+    corners += [node.args[-1] for node in nodes if node.op is Op.CALL and node.value in SIGNS]
     below = [node.args[1] for node in nodes if node.op is Op.DIV and node.args[1].variables]
     sums = [node for node in nodes if node.variables and node.op in (*ADDITIVE, Op.CALL)]
     sums += [differentiate(node, "x") for node in (formula, *below)]  # these change sign at a double root

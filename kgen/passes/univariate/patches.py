@@ -12,7 +12,7 @@ from flint import arb, arb_mat
 
 from kgen.approx import balls, limits
 from kgen.approx import functions as fn
-from kgen.approx.fit import chebyshev_points, errors_by_length, least_squares, split
+from kgen.approx.fit import chebyshev_points, errors_by_length, least_squares, with_excess
 from kgen.ir.node import Node, const
 from kgen.ir.ranges import Range
 from kgen.ir.text import as_text
@@ -166,7 +166,7 @@ def _fit(survey: Survey, chart: Chart, low: float, high: float) -> Form | None:
                 [float(abs(scale) / unit) for scale, unit in zip(scales, samples.unit.tolist(), strict=True)]
             )
         variable = chart.variable - centre
-        t, (value, excess) = split(_column(variable, points))[0], split(targets)
+        t, (value, excess) = with_excess(_column(variable, points))[0], with_excess(targets)
         if not np.isfinite([t, value, weight]).all():
             return None
         allowed = 0.8 * survey.contract.fit_goal

@@ -1,24 +1,21 @@
 """Find the stretches where a formula misses the contract, and give each the cheapest remedy that passes."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
-from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kgen.ir.dtypes import FLOAT32
-from kgen.ir.node import Node, equal, select, truth
-from kgen.ir.ops import Op
+from kgen.ir.node import Node
 from kgen.ir.ranges import Range, analyse
-from kgen.passes.rescale import rescale
 from kgen.passes.univariate import patches
 from kgen.passes.univariate.landmarks import X
+from kgen.passes.univariate.stitch import Patch, stitch
 from kgen.passes.univariate.survey import Form, Survey
-from kgen.passes.widen import carry, widen
+from kgen.passes.widen import Remedy, remedies
 
 _GAP = 10  # passing samples between two misses that still make one stretch
 _MOST_STRETCHES = 3  # on each side of zero
@@ -27,35 +24,15 @@ _MOST_FITS = 60
 _FITS_BEFORE_PAIRS = 24
 
 
-@dataclass(frozen=True)
-class Patch:
-    low: float
-    high: float
-    form: Form
-
-
-def between(x: Node, low: float, high: float) -> Node:
-    """False for NaN."""
-    if low == high:
-        return equal(x, low)
-    if low == -high:
-        return abs(x) <= high
-    bounds = [bound for bound, end in ((x >= low, low), (x <= high, high)) if math.isfinite(end)]
-    return reduce(Node.__and__, bounds, truth(True, x.dtype))
-
-
 class Repairer:
     """Repairs are found once, and reused by every candidate that leaves those inputs to the formula."""
 
     def __init__(self, survey: Survey, low: float, high: float) -> None:
         self.survey, self.base = survey, survey.as_written(low, high)
-        self._wider = [
-            Form(partial(self._widened, remedy, formula), (how + apart,))
-            for remedy, how in ((carry, "rounding errors carried along"), (widen, "twice the precision"))
-            for formula, apart in reversed(
-                {rescale(survey.formula): ", with exponents kept apart", survey.formula: ""}.items()
-            )
-        ]
+        self._wider = {
+            remedy: Form(partial(self._widened, remedy), (str(remedy),))
+            for remedy in remedies(survey.formula)
+        }
         self._measured: dict[Form, NDArray[np.bool_]] = {}
         self._fits = self._cuts = 0
         self._repairs: dict[tuple[int, int], list[Patch]] = {}
@@ -74,29 +51,7 @@ class Repairer:
                     if stretch not in self._repairs:
                         self._repairs[stretch] = self._cover(*stretch)
                     found += self._repairs[stretch]
-        notes = [f"from {patch.low:.6g} to {patch.high:.6g}: {patch.form.notes[0]}" for patch in found]
-        return Form(lambda x: self._assemble(found, x), (*self.base.notes, *notes))
-
-    def _assemble(self, found: list[Patch], x: Node) -> Node:
-        m, base = self.survey.m, self.base.build(x)
-        masks: dict[Node, Node] = {}
-        for patch in found:
-            y = m.label(patch.form.build(x), f"repair: {patch.form.notes[0]}")
-            masks[y] = masks.get(y, truth(False, m.dtype)) | between(x, patch.low, patch.high)
-        if len(masks) == 1 and (y := next(iter(masks))).op in (Op.CONST, Op.VAR):
-            return select(masks[y], y, base)
-        patched = base
-        for y, mask in masks.items():
-            patched = select(mask, y, patched) if y.op in (Op.CONST, Op.VAR) else m.rarely(mask, y, patched)
-        spans = _joined([(patch.low, patch.high) for patch in found], self.survey)
-        tests = [between(x, *span) for span in spans]
-        if (
-            len(spans) > 1
-            and spans[0][0] == -spans[-1][1] == -math.inf
-            and (far := min(-spans[0][1], spans[-1][0])) > 40
-        ):
-            tests = [abs(x) >= far, *tests[1:-1]]
-        return m.rarely(reduce(or_, tests), patched, base) if len(masks) > 1 else patched
+        return stitch(self.base, found, survey)
 
     def _stretches(self, first: int, last: int) -> Iterator[tuple[int, int]]:
         """Runs of misses and near misses, each reaching out to where the formula is safe."""
@@ -180,13 +135,13 @@ class Repairer:
         survey = self.survey
         where, (low, high) = slice(first, last + 1), survey.x[[first, last]].tolist()
 
-        def remedies() -> Iterator[Form]:
+        def fits() -> Iterator[Form]:
             yield from self._simple(first if -low > high else last)
             if self._fits < _MOST_FITS and low < high:
                 self._fits += 1
                 yield from patches.fitted(survey, low, high)
 
-        for form in remedies() if self._can_fit(first, last) else ():
+        for form in fits() if self._can_fit(first, last) else ():
             if survey.passes(form, where):
                 return Patch(low, high, form)
         # Pairs of doubles make a great deal of code, so they wait until fitting has had its chance.
@@ -195,13 +150,13 @@ class Repairer:
             and not survey.reference.periodic
             and self._fits < _FITS_BEFORE_PAIRS
         )
-        for form in self._wider[: len(self._wider) // (1 + patient)]:
-            if not self._misses(form)[where].any():
+        for remedy, form in self._wider.items():
+            if not (patient and remedy.doubled) and not self._misses(form)[where].any():
                 return Patch(low, high, form)
         return None
 
     def _can_fit(self, first: int, last: int) -> bool:
-        """Where a function keeps stepping, samples say too little: unless it overflows, only it will serve."""
+        """Where a function keeps stepping, its samples say too little to fit, unless it overflows there."""
         stepping, (low, high) = self.survey.reference.stepping, self.survey.x[[first, last]].tolist()
         ranges = analyse(stepping, {X: Range(low, high)})
         overflows = last - first > 1 and bool(np.isinf(self._errors[first + 1 : last]).all())
@@ -210,7 +165,7 @@ class Repairer:
         )
 
     def _last_resort(self, first: int, last: int) -> list[Patch]:
-        where, wide = slice(first, last + 1), self._wider[-1]
+        where, wide = slice(first, last + 1), [*self._wider.values()][-1]
         better = self._misses(wide)[where].sum() < (self._errors[where] > self.survey.contract.goal).sum()
         return [self._spanning(first, last, wide)] if better else []
 
@@ -218,8 +173,8 @@ class Repairer:
         low, high = sorted(self.survey.x[[one, other]].tolist())
         return Patch(low, high, form)
 
-    def _widened(self, remedy: Callable[..., Node], formula: Node, x: Node) -> Node:
-        return remedy(formula, self.survey.m, {X: x})
+    def _widened(self, remedy: Remedy, x: Node) -> Node:
+        return remedy.build(self.survey.m, {X: x})
 
     def _misses(self, form: Form) -> NDArray[np.bool_]:
         if form not in self._measured:
@@ -231,11 +186,3 @@ def _adjacent(survey: Survey, a: int, b: int) -> bool:
     """Whether no float lies between two samples."""
     first, second = survey.x[[a, b]].astype(survey.m.dtype.numpy)
     return bool(first == second or np.nextafter(first, second) == second)
-
-
-def _joined(spans: list[tuple[float, float]], survey: Survey) -> list[tuple[float, float]]:
-    joined: list[tuple[float, float]] = []
-    for low, high in spans:
-        touches = joined and survey.index(low) - survey.index(joined[-1][1]) <= 1
-        joined.append((joined.pop()[0] if touches else low, high))
-    return joined

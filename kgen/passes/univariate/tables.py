@@ -6,7 +6,7 @@ import numpy as np
 from flint import arb
 
 from kgen.approx import balls
-from kgen.approx.fit import Floats, chebyshev_points, errors_by_length, least_squares, split
+from kgen.approx.fit import Floats, chebyshev_points, errors_by_length, least_squares, with_excess
 from kgen.ir.errorfree import two_product, two_sum
 from kgen.ir.graph import walk
 from kgen.passes.cost import straight_cost
@@ -73,7 +73,9 @@ class Table:
                 (arb(size) + sign * excess).log() / arb.const_log2()
                 for size, excess in zip(sizes, self._excess.ravel().tolist(), strict=True)
             ]
-            table._value, table._excess = (np.nan_to_num(each).reshape(value.shape) for each in split(logs))
+            table._value, table._excess = (
+                np.nan_to_num(each).reshape(value.shape) for each in with_excess(logs)
+            )
         table._weight = np.maximum(self._weight * np.abs(value) * 0.7, 1)
         table._skipped, table.sign = 0, sign
         table._usable = self._usable & (sign * value > 0).all(axis=1) & (side * self.grid.x > 0).all(axis=1)
