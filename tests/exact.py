@@ -38,11 +38,20 @@ def spacing(value, dtype):
 
 def slope(function, index):
     def derivative(*point):
+        def difference(step):
+            above, below = ([p + s * (i == index) for i, p in enumerate(point)] for s in (step, -step))
+            return (function(*above) - function(*below)) / (2 * step)
+
+        # The ball holds two differences, so it is wide where the function turns too fast for them.
         step = arb(2) ** -120 * (abs(point[index]).min(arb(1)).mid())
-        moved = [[p + side * step * (i == index) for i, p in enumerate(point)] for side in (1, -1)]
-        return (function(*moved[0]) - function(*moved[1])) / (2 * step)
+        return difference(step).union(difference(step * 0.75))
 
     return derivative
+
+
+def _rise(function, at, index, run):
+    step = arb(run) * arb(2) ** -30
+    return (function(*(p + step * (i == index) for i, p in enumerate(at))) - function(*at)) * 2**30
 
 
 def error(function, point, got, dtype):
@@ -51,7 +60,7 @@ def error(function, point, got, dtype):
         with precision(bits):
             at = [arb(float(p)) for p in point]
             value = function(*at)
-            drift = sum(abs(slope(function, i)(*at)) * spacing(p, dtype) for i, p in enumerate(point))
+            drift = sum(abs(_rise(function, at, i, spacing(p, dtype))) for i, p in enumerate(point))
             if not abs(value) + drift < float(np.finfo(dtype).max) / 2:
                 continue
             unit = max(spacing(value, dtype), float(drift), FLOORS[dtype])

@@ -81,6 +81,6 @@ def test_the_reference_sees_a_naive_evaluation_fail():
 
 
 def test_a_formula_beyond_repair_warns_with_the_worst_input():
-    f = kgen.activation(lambda x: math.sin(math.exp(x)), name="chirp")
+    f = kgen.activation(lambda x: math.cos(math.log(2 * x)), name="chirp")
     with pytest.warns(kgen.AccuracyWarning, match=r"chirp.* units at \(\d"):
-        f(np.float32([1]))
+        f(np.float64([1]))
