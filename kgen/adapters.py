@@ -37,16 +37,21 @@ def adapter_for(operands: tuple[Any, ...]) -> Adapter | None:
 
 
 def summed_to(gradient: Any, operand: Any) -> Any:
-    """An adapter's gradient, summed over the axes along which `operand` was broadcast."""
+    """An adapter's gradient, summed in doubles over the axes along which `operand` was broadcast."""
+    is_labelled = hasattr(gradient, "dims") and hasattr(operand, "dims")  # xarray broadcasts by name
     shape = np.shape(operand) if hasattr(gradient, "shape") else ()
+    if is_labelled and hasattr(operand, "shape"):
+        gradient = gradient.transpose(..., *operand.dims)
     if getattr(gradient, "shape", ()) == shape:
         return gradient
-    if hasattr(gradient, "dims") and hasattr(operand, "dims"):  # xarray broadcasts by name
-        return gradient.sum([dim for dim in gradient.dims if dim not in operand.dims], skipna=False)
+    if is_labelled:
+        others = [dim for dim in gradient.dims if dim not in operand.dims]
+        return gradient.sum(others, skipna=False, dtype=np.float64).astype(gradient.dtype)
     if hasattr(gradient, "loc"):  # pandas and xarray would skip NaNs
         gradient = gradient.data if hasattr(gradient, "dims") else gradient.to_numpy()
     extents = (1,) * (gradient.ndim - len(shape)) + tuple(shape)
-    return gradient.sum(tuple(axis for axis, extent in enumerate(extents) if extent == 1)).reshape(shape)
+    axes = tuple(axis for axis, extent in enumerate(extents) if extent == 1)
+    return gradient.sum(axes, dtype=np.float64).astype(gradient.dtype).reshape(shape)
 
 
 def overrides_ufuncs(kind: type) -> bool:

@@ -18,6 +18,7 @@ class Elementwise:
 
     f: Activation
     names: tuple[str, ...]
+    numbers: tuple[tuple[str, Any], ...]  # kept from the container, which might make float64 arrays of them
     signature = None
 
     @property
@@ -33,12 +34,14 @@ class Elementwise:
         return len(self.f.definition.formulas)
 
     def __call__(self, *operands: Any) -> Any:
-        results = self.f(**dict(zip(self.names, operands, strict=True)))
+        results = self.f(**dict(zip(self.names, operands, strict=True)), **dict(self.numbers))
         return results[0] if self.f.several and self.nout == 1 else results
 
 
 def apply(f: Activation, names: tuple[str, ...], operands: tuple[Any, ...]) -> Any:
-    results = _dispatch(Elementwise(f, names), operands)
+    arrays = dict(zip(names, operands, strict=True))
+    numbers = tuple((name, arrays.pop(name)) for name in names if type(arrays[name]) in (bool, int, float))
+    results = _dispatch(Elementwise(f, tuple(arrays), numbers), tuple(arrays.values()))
     return (results,) if f.several and not isinstance(results, tuple) else results
 
 
@@ -70,16 +73,8 @@ def _on_masked(function: Elementwise, operands: tuple[Any, ...]) -> Any:
 def _several_on_dask(function: Elementwise, operands: tuple[Any, ...]) -> tuple[Any, ...]:
     """Dask knows only NumPy's own ufuncs of several outputs. Here each task gives a tuple of chunks."""
     da = sys.modules["dask.array"]
-    samples: list[Any] = []
-    indexed: list[Any] = []
-    for operand in operands:
-        if np.isscalar(operand):  # as an array, a Python number would widen float32
-            samples.append(operand)
-            indexed += [operand, None]
-        else:
-            array = da.asanyarray(operand)
-            samples.append(np.empty((0,) * array.ndim, array.dtype))
-            indexed += [array, tuple(range(-array.ndim, 0))]
-    empties = function(*samples)
+    arrays = list(map(da.asanyarray, operands))
+    empties = function(*(np.empty((0,) * array.ndim, array.dtype) for array in arrays))
+    indexed = [each for array in arrays for each in (array, tuple(range(-array.ndim, 0)))]
     together = da.blockwise(function, tuple(range(-empties[0].ndim, 0)), *indexed, meta=empties[0])
     return tuple(together.map_blocks(getitem, i, meta=empty) for i, empty in enumerate(empties))

@@ -73,8 +73,8 @@ def _comparison(relation: Operation, *names: str) -> Operation:
 
 less = _comparison(operator.lt, *in_arrays("less"), "torch.lt", "sympy.Lt")
 at_most = _comparison(operator.le, *in_arrays("less_equal"), "torch.le", "sympy.Le")
-greater = _comparison(operator.gt, *in_arrays("greater"), "torch.gt", "sympy.Gt")
-at_least = _comparison(operator.ge, *in_arrays("greater_equal"), "torch.ge", "sympy.Ge")
+_comparison(operator.gt, *in_arrays("greater"), "torch.gt", "sympy.Gt")
+_comparison(operator.ge, *in_arrays("greater_equal"), "torch.ge", "sympy.Ge")
 equal = _comparison(ir.equal, "numpy.equal", "torch.eq", "sympy.Eq")
 equal.__doc__ = "Whether two numbers are equal. On traced values, `==` is the same."
 unequal = _comparison(lambda a, b: ~ir.equal(a, b), *in_arrays("not_equal"), "torch.ne", "sympy.Ne")

@@ -72,13 +72,19 @@ def _check_fits(value: Any, place: Any) -> None:
 
 
 def _as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
-    """Python numbers, which never widen a result, and aligned float arrays in the machine's byte order."""
+    """Python numbers, which never widen a float, and aligned float arrays in the machine's byte order."""
     items = [_as_real(operand) for operand in operands]
     arrays = {i: item for i, item in enumerate(items) if isinstance(item, np.ndarray)}
+    # A number of a higher kind than every array brings its own type, as in `np.uint8([3]) * 0.5`.
+    kinds = {array.dtype.kind for array in arrays.values()}
+    numbers = {type(operand) for i, operand in enumerate(operands) if i not in arrays}
+    is_double = (kinds <= set("biu") and numbers - {bool, int}) or (kinds == {"b"} and int in numbers)
     for i, array in arrays.items():
         if _is_float(array.dtype):
             if not (array.dtype.isnative and array.flags.aligned):
                 items[i] = array.astype(array.dtype.type)
+        elif is_double:
+            items[i] = array.astype(np.float64)
         elif array.itemsize > 1:  # integers become the narrowest float that holds them, as in np.tanh
             items[i] = array.astype(np.promote_types(array.dtype, np.float16))
         else:  # bytes fit either half-precision type

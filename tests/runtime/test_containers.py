@@ -75,3 +75,35 @@ def test_a_cluster_of_processes_runs_what_a_notebook_defined():
         value, (_, difference) = da.compute(notebook["f"](x), pair(x, 1.0))
     assert_array_equal(value, np.where(X > 4, 3 * X, -X))
     assert_array_equal(difference, X - 1)
+
+
+@pytest.mark.parametrize(
+    "library", ["numpy.ma.array", "pandas.DataFrame", "xarray.DataArray", "dask.array.array"]
+)
+def test_gradients_are_summed_in_doubles(library):
+    module, _, name = library.rpartition(".")
+    x = np.repeat(np.float32([[1, 1], [0.1, 0.1]]), 2**18, axis=0)
+    wrap = getattr(pytest.importorskip(module), name)
+    wrapped = wrap(x)
+    gain = wrapped[0] if module == "xarray" else np.ones(2, np.float32)
+    total = np.asarray(add.vjp(wrap(np.ones_like(x)), wrapped, gain)[1])
+    assert_array_equal(total, np.float32([288358.4] * 2), strict=True)
+
+
+def test_a_python_number_does_not_widen_a_data_frame():
+    frame = pytest.importorskip("pandas").DataFrame(X.astype(np.float32))
+    for result in (add(frame, 3.0), add(3, frame), pair(frame, 3.0)[0]):
+        assert set(result.dtypes) == {np.dtype(np.float32)}
+
+
+def test_dask_tells_numbers_apart():
+    da = pytest.importorskip("dask.array")
+    x = da.from_array(X, chunks=2)
+    assert_array_equal(add(x, 3.0) - add(x, 2.0), X)
+    assert_array_equal(pair(x, 3.0)[0] - pair(x, 2.0)[0], np.ones_like(X))
+
+
+def test_an_xarray_gradient_has_the_dimensions_of_its_operand():
+    xr = pytest.importorskip("xarray")
+    x = xr.DataArray(X, dims=["row", "column"])
+    assert [gradient.dims for gradient in add.vjp(x, x, x.T)] == [x.dims, x.T.dims]

@@ -84,6 +84,13 @@ def test_types_are_those_of_a_ufunc(operand):
     assert_array_equal(result, 2 * np.asarray(operand, float))
 
 
+@pytest.mark.parametrize("number", [True, 3, 0.1])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i8"])
+def test_integers_meet_a_python_number_as_in_a_ufunc(dtype, number):
+    x = np.ones(3, dtype)
+    assert mix(x, number).dtype == np.hypot(x, number).dtype
+
+
 def test_python_numbers_never_widen():
     x = np.ones(3, np.float32)
     assert {mix(x, y).dtype.name for y in (2, 2.5, True, Fraction(1, 2), 10**30)} == {"float32"}
