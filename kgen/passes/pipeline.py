@@ -107,7 +107,7 @@ def lower(request: Request) -> tuple[Kernel, Report]:
             row.append(_with_guarded_points(output.node, formula, names, request, m))
             notes += [f"{name} = {as_text(body)}", *(f"  {note}" for note in output.notes)]
             usual, every = _operations(usual_path(output.node)), _operations(walk([output.node]))
-            notes.append(f"  {usual} operations, {every} with the rare paths")
+            notes.append(f"  operations: {usual}, or {every} with the rare paths")
             point = tuple((output.point or {}).get(operand, 0.0) for operand in request.operands)
             verdicts.append(
                 Verdict(

@@ -3,11 +3,11 @@
 Sums and products keep the order in which the user wrote them unless changing it gains something.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from fractions import Fraction
 from itertools import permutations
 
-from kgen.ir.graph import fold, rebuild, walk
+from kgen.ir.graph import fold, rebuild, substitute, walk
 from kgen.ir.node import Node, const
 from kgen.ir.ops import Op
 from kgen.passes import identities
@@ -25,7 +25,25 @@ def stabilize(formula: Node) -> Node:
         formula, before = _sweep(formula), formula
         if formula is before:
             break
-    return formula
+    return _share_roots(formula)
+
+
+def _share_roots(formula: Node) -> Node:
+    """Write v/100 + 0.55 and -v/10 - 5.5 as multiples of v + 55, so that they vanish together."""
+    lines: dict[tuple[Node, Fraction], dict[Node, Fraction]] = defaultdict(dict)
+    for node in walk([formula]):
+        if node.op in ADDITIVE and any(arg.op is Op.CONST for arg in node.args):
+            terms = [split(scaled(term, sign)) for sign, term in terms_of(node, opens=lambda _: False)]
+            (offset, one), (slope, rest) = sorted(terms, key=lambda term: term[1].op is not Op.CONST)
+            if one.number == 1 and rest.op is Op.VAR and slope:
+                lines[rest, offset / slope][node] = slope
+    shared = {
+        node: scaled(rest + shift, slope)
+        for (rest, shift), slopes in lines.items()
+        for node, slope in slopes.items()
+        if len(set(map(abs, slopes.values()))) > 1
+    }
+    return _sweep(substitute(formula, shared)) if shared else formula
 
 
 def _sweep(root: Node) -> Node:

@@ -52,7 +52,7 @@ def repair(formula: Node, steps: Mapping[Node, Node], cloud: Cloud, m: Machine) 
     doubts = {"where a step overflows or underflows": extreme}
     doubts |= {f"where a sum loses {n} bits": extreme | cancels(steps, 2.0**-n, m) for n in (6, 4, 2, 1)}
     doubts["everywhere"] = truth(True, m.dtype)
-    lanes = {where: run(doubt) for where, doubt in doubts.items()}
+    lanes = dict(zip(doubts, evaluate([*doubts.values()], cloud.points, m.target), strict=True))
     series = [f"near {as_text(each.place)}: a series" for each in cloud.singularities]
     for slow, how in _careful(formula, operands, cloud.singularities, m):
         careful = run(slow)

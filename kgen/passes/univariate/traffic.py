@@ -22,7 +22,7 @@ class Traffic:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.centre, self.scale = _natural_scale(survey.formula)
-        kinds = [(0.0, 1.0), (0.0, 4.0), (self.centre, 2 * self.scale), (self.centre, 30 * self.scale)]
+        kinds = [(0.0, 1.0), (0.0, 4.0), (self.centre, 3 * self.scale), (self.centre, 30 * self.scale)]
         physical = abs(self.centre) > 8  # such as millivolts, which are nowhere near standard
         self._shares = np.array([0.05, 0.05, 0.6, 0.3] if physical else [0.45, 0.3, 0.2, 0.05])
         x = np.clip(survey.x, -1e30, 1e30)
