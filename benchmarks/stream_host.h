@@ -43,24 +43,26 @@ template <int In, int Out> struct Tanh : Dense<In, Out> {
 // One product a step, of the weights side by side and the input, the state and a 1 stacked.
 template <int In, int Units> struct Lstm {
   static constexpr int inputs = In, outputs = Units;
+  static constexpr int input_at = In == 1 ? Units : 0, state_at = In == 1 ? 0 : In;  // the faster order for each
   Matrix<4 * Units, Units + In + 1> weight;
   Matrix<Units + In + 1> stacked;
   Matrix<4 * Units> sums;
   Array<Units> cell;
   void read(const float*& flat) {
-    weight.leftCols(In) = take<4 * Units, In>(flat), weight.middleCols(In, Units) = take<4 * Units, Units>(flat);
+    weight.middleCols(input_at, In) = take<4 * Units, In>(flat);
+    weight.middleCols(state_at, Units) = take<4 * Units, Units>(flat);
     weight.rightCols(1) = take<4 * Units>(flat), weight.rightCols(1) += take<4 * Units>(flat);
     weight.middleRows(2 * Units, Units).swap(weight.bottomRows(Units));  // the three sigmoids together
   }
   void reset() { stacked.setUnit(Units + In), cell.setZero(); }
   const float* operator()(const float* x) {
-    stacked.template head<In>() = Matrix<In>::Map(x);
+    stacked.template segment<In>(input_at) = Matrix<In>::Map(x);
     sums.noalias() = weight * stacked;
     const Array<3 * Units> gates = logistic(sums.template head<3 * Units>());
     cell = gates.template segment<Units>(Units) * cell +
            gates.template head<Units>() * sums.template tail<Units>().array().tanh();
-    stacked.template segment<Units>(In) = gates.template tail<Units>() * cell.tanh();
-    return stacked.data() + In;
+    stacked.template segment<Units>(state_at) = gates.template tail<Units>() * cell.tanh();
+    return stacked.data() + state_at;
   }
 };
 

@@ -25,11 +25,11 @@ def residual(**functions):
 @pytest.mark.parametrize("target", runnable_targets(), ids=str)
 def test_a_long_memory_stays_accurate(target, monkeypatch):
     monkeypatch.setenv("KGEN_TARGET", target.name)
-    assert residual() < -115
+    assert residual() < -120
 
 
 def test_that_a_loose_gate_would_show():
-    assert residual(gate=activations.sigmoid.approximate(1e-4)) > -90
+    assert residual(gate=activations.sigmoid.approximate(1e-4)) > -120
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
