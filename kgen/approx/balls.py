@@ -4,6 +4,7 @@ A number is a flint ball that surely holds the exact value. A condition is True,
 """
 
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,14 @@ from kgen.ir.ops import Op
 
 NAN = arb("nan")
 _precision_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _precision_lock
+    _precision_lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)  # the thread that held it does not exist in the child
 
 
 @contextmanager

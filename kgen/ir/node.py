@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import os
 import threading
 from fractions import Fraction
 from hashlib import blake2b
@@ -18,6 +19,10 @@ Operand: TypeAlias = "Node | Number"
 
 _interned: WeakValueDictionary[bytes, Node] = WeakValueDictionary()
 _interning = threading.RLock()
+# A fork waits its turn, or the child could inherit the lock from a thread that it lacks.
+os.register_at_fork(
+    before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
+)
 
 
 class Node:
