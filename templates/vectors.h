@@ -135,6 +135,15 @@ template <class T, class M, class V> KGEN_INLINE void unpack(Pair<V>& a, const P
   unpack(a.low, mask.low, queue), unpack(a.high, mask.high, queue + packed(mask.low));
 }
 
+// Asks early for the inputs of a later pass. The address may lie past the array, since nothing reads it.
+template <class V, class T> KGEN_INLINE void fetch_ahead([[maybe_unused]] const T* p) {
+#if KGEN_GNU
+  KGEN_UNROLL for (size_t line = 0; line < V::lanes * sizeof(T); line += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(p) + 1024 + line));
+  }
+#endif
+}
+
 // The lanes of a group, added up in doubles.
 KGEN_INLINE F64 fold(F64 a) { return a; }
 template <class V> KGEN_INLINE F64 fold(const Pair<V>& a) { return fold(a.low + a.high); }

@@ -13,6 +13,7 @@ from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 
+_LIGHT_KERNEL = 12  # operations; up to here the cache is the limit, and prefetching helps
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
 
 
@@ -65,7 +66,8 @@ class Loops:
         if self._operations <= _LONG_KERNEL:
             streams &= {array.element for array in stored} == {self.scalar}
             options = {"stored": stored, "streams": streams, "defers": self._defers, "scalar": self.scalar}
-            definitions.append(render("map.cpp.j2", **shared, **options))
+            light = streams and self._operations <= _LIGHT_KERNEL
+            definitions.append(render("map.cpp.j2", **shared, **options, light=light))
         return definitions
 
     def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:

@@ -10,7 +10,7 @@ from kgen.ir.dtypes import FLOAT32
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
 from kgen.ir.node import Node
-from kgen.ir.ops import CONDITIONS, LONGEST_INLINE_PATH, Op
+from kgen.ir.ops import COMPARISONS, CONDITIONS, LONGEST_INLINE_PATH, Op
 
 Chances: TypeAlias = Floats  # that a lane takes a branch, for each kind of input
 
@@ -32,6 +32,7 @@ _THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, 
 _THROUGHPUT |= dict.fromkeys(
     (Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.75
 )
+_THROUGHPUT |= dict.fromkeys((*COMPARISONS, Op.ISNAN), 1.2)
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
 _MISPREDICTION = 8
 _QUEUEING = 6

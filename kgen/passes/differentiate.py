@@ -106,7 +106,12 @@ def _choose(condition: Node, a: Tangent, b: Tangent) -> Tangent:
         return Tangent(a.slope, condition & a.live)
     if a.live is NOWHERE:
         return Tangent(b.slope, ~condition & b.live)
-    live = a.live if a.live is b.live else (condition & a.live) | (~condition & b.live)
+    if a.live is b.live:
+        live = a.live
+    elif EVERYWHERE in (a.live, b.live):
+        live = condition | b.live if a.live is EVERYWHERE else ~condition | a.live
+    else:
+        live = (condition & a.live) | (~condition & b.live)
     return Tangent(select(condition, a.slope, b.slope), live)
 
 

@@ -69,7 +69,7 @@ KGEN_OUTLINE void map_deferring(const Kernel kernel, const float* in0, float* ou
     alignas(64) float queue1[most_lanes + 2 * Group::lanes];
     for (size_t end = n; i + Group::lanes <= end; i += Group::lanes) {
       Group x0, x1;
-      load(x0, in0 + i);
+      load(x0, in0 + i), fetch_ahead<Group>(in0 + i);
       auto rare = kernel(x0, x1, Later());
       if (KGEN_UNLIKELY(any(rare))) {
         MaskOf<Group> mask = mask_of(rare);

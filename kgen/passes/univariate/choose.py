@@ -15,7 +15,8 @@ from kgen.passes.univariate.symmetry import Symmetry, find_symmetry
 from kgen.passes.univariate.traffic import Traffic
 from kgen.passes.univariate.whole import Core, Whole
 
-_FEW_OPERATIONS = 7  # no table is cheaper than this
+_AS_FAST_AS_A_COPY = 3.5
+_CHEAPEST_FIT = 8
 _FOLD_COST = 1.2
 
 
@@ -36,11 +37,12 @@ def choose(formula: Node, m: Machine, contract: Contract, search: bool, density:
         return best
     traffic = Traffic(survey)
     least = traffic.cost(best.form) if best.error <= contract.bound else math.inf
-    if least <= (_FEW_OPERATIONS if contract.tolerance is None else _FEW_OPERATIONS / 2):
+    if least <= _AS_FAST_AS_A_COPY:
         return best
+    fits = least > _CHEAPEST_FIT or contract.tolerance is not None
 
     passed, least = 0, least + waiting(best.form, traffic)
-    for estimate, assemble in sorted(_candidates(line, traffic), key=lambda candidate: candidate[0]):
+    for estimate, assemble in sorted(_candidates(line, traffic, fits), key=lambda candidate: candidate[0]):
         if estimate > least or passed == (8 if m.latency else 3):
             break
         if form := assemble():
@@ -52,12 +54,14 @@ def choose(formula: Node, m: Machine, contract: Contract, search: bool, density:
     return best
 
 
-def _candidates(line: Whole, traffic: Traffic) -> Iterator[tuple[float, Callable[[], Form | None]]]:
+def _candidates(
+    line: Whole, traffic: Traffic, fits: bool
+) -> Iterator[tuple[float, Callable[[], Form | None]]]:
     """Estimates of cost, each with a way to make the form. Most forms are never made."""
     survey = line.survey
     fold = find_symmetry(survey)
     even_or_odd = bool(fold and not fold.slope and not fold.offset)
-    if not even_or_odd:
+    if fits and not even_or_odd:
         yield from (
             (estimate, partial(line.around, core)) for estimate, core in propose(line, traffic, False)
         )
@@ -69,7 +73,7 @@ def _candidates(line: Whole, traffic: Traffic) -> Iterator[tuple[float, Callable
             return form and (unfold_early if survey.m.latency else Symmetry.unfold)(fold, form, survey)
 
         yield 0, partial(unfolded, None)
-        for estimate, core in propose(half, traffic, even_or_odd):
+        for estimate, core in propose(half, traffic, even_or_odd) if fits else ():
             yield estimate + _FOLD_COST, partial(unfolded, core)
 
 

@@ -22,9 +22,10 @@ class Traffic:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.centre, self.scale = _natural_scale(survey.formula)
-        kinds = [(0.0, 1.0), (0.0, 4.0), (self.centre, 3 * self.scale), (self.centre, 30 * self.scale)]
         physical = abs(self.centre) > 8  # such as millivolts, which are nowhere near standard
-        self._shares = np.array([0.05, 0.05, 0.6, 0.3] if physical else [0.45, 0.3, 0.2, 0.05])
+        own = (3 if physical else 1.5) * self.scale
+        kinds = [(0.0, 1.0), (0.0, 4.0), (self.centre, own), (self.centre, 30 * self.scale)]
+        self._shares = np.array([0.05, 0.05, 0.6, 0.3] if physical else [0.5, 0.25, 0.2, 0.05])
         x = np.clip(survey.x, -1e30, 1e30)
         defined = ~(np.isnan(survey.samples.value) & survey.samples.known)
         masses = np.array(
