@@ -19,6 +19,7 @@ from kgen.ir.ops import Op
 from kgen.ir.ranges import Range, analyse
 from kgen.passes.conditionals import specialize, undefined
 from kgen.passes.stabilize import stabilize
+from kgen.passes.univariate.clamps import with_clamps
 from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
 from kgen.passes.widen import step_by_step
 
@@ -77,9 +78,11 @@ class Survey:
         assumed = {X: Range(low or least, high or -least)}
         formula = specialize(self.formula, assumed)
         formula = formula if formula is self.formula else stabilize(formula)
-        return Form(
-            lambda x: step_by_step(formula, self.m, {X: x}, assumed)[formula], ("computed step by step",)
-        )
+
+        def build(x: Node) -> Node:
+            return with_clamps(step_by_step(formula, self.m, {X: x}, assumed)[formula], x, self.m)
+
+        return Form(build, ("computed step by step",))
 
     def run(self, node: Node, x: Floats) -> Any:
         (got,) = evaluate([node], {"x": x.ravel()}, self.m.target)
