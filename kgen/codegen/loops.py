@@ -53,7 +53,9 @@ class Loops:
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
         self._defers = self._operations <= _LONG_KERNEL and not all(branch.is_short for branch in branches)
         self._has_tables = any(isinstance(step, Node) and step.op is Op.LOOKUP for step in steps)
-        self._map = "map_deferring" if self._defers else "map"
+        self._light = INSTRUCTION_SETS[kernel.target.name].streams and self._operations <= _LIGHT_KERNEL
+        # Kernels in one file share the loops of one name.
+        self._map = "map" + "_prefetching" * self._light + "_deferring" * self._defers
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
@@ -66,8 +68,8 @@ class Loops:
         if self._operations <= _LONG_KERNEL:
             streams &= {array.element for array in stored} == {self.scalar}
             options = {"stored": stored, "streams": streams, "defers": self._defers, "scalar": self.scalar}
-            light = streams and self._operations <= _LIGHT_KERNEL
-            definitions.append(render("map.cpp.j2", **shared, **options, light=light))
+
+            definitions.append(render("map.cpp.j2", **shared, **options, light=self._light))
         return definitions
 
     def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:

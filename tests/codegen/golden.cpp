@@ -39,7 +39,7 @@ struct f {
 
 // The elements from `i` to `end`, a vector at a time. It touches no memory beyond them.
 template <class Kernel>
-KGEN_OUTLINE void map_deferring_range(const Kernel kernel, const float* in0, float* out1, size_t i, size_t end) {
+KGEN_OUTLINE void map_prefetching_deferring_range(const Kernel kernel, const float* in0, float* out1, size_t i, size_t end) {
   for (; i < end; i += Pair<F32>::lanes) {
     const size_t count = end - i < Pair<F32>::lanes ? end - i : Pair<F32>::lanes;
     Pair<F32> x0, x1;
@@ -52,11 +52,11 @@ KGEN_OUTLINE void map_deferring_range(const Kernel kernel, const float* in0, flo
 // All `n` elements, a Group of vectors at a time. Lanes that need a rare path wait in a queue, which keeps
 // that path out of the hot loop and gives it full vectors to work on.
 template <class Group, class Kernel>
-KGEN_OUTLINE void map_deferring(const Kernel kernel, const float* in0, float* out1, size_t n) {
+KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in0, float* out1, size_t n) {
   size_t i = 0;
   // Stores that straddle cache lines are slow, so a long array starts with the elements before one.
   if (n >= 1024) i = (0 - uintptr_t(out1)) % sizeof(F32) / sizeof *out1;
-  if (i) map_deferring_range(kernel, in0, out1, 0, i);
+  if (i) map_prefetching_deferring_range(kernel, in0, out1, 0, i);
   // An output that cannot stay in the cache goes around it, unless it was just read.
   const bool streaming = n * sizeof *out1 >= (size_t(16) << 20)
       && uintptr_t(out1 + i) % sizeof(F32) == 0
@@ -97,5 +97,5 @@ KGEN_OUTLINE void map_deferring(const Kernel kernel, const float* in0, float* ou
     }
   }
   if (streaming) finish_streaming();
-  if (i < n) map_deferring_range(kernel, in0, out1, i, n);
+  if (i < n) map_prefetching_deferring_range(kernel, in0, out1, i, n);
 }
