@@ -68,7 +68,6 @@ class Loops:
         if self._operations <= _LONG_KERNEL:
             streams &= {array.element for array in stored} == {self.scalar}
             options = {"stored": stored, "streams": streams, "defers": self._defers, "scalar": self.scalar}
-
             definitions.append(render("map.cpp.j2", **shared, **options, light=self._light))
         return definitions
 
