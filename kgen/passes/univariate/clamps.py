@@ -1,4 +1,4 @@
-"""Where a function runs into a constant without a jump, clamping its input beats a comparison and a select."""
+"""Where a function runs into a constant without a jump, a clamp beats a comparison and a select."""
 
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import rewrite, substitute, walk
