@@ -95,3 +95,12 @@ def test_a_long_formula_is_lowered():
     assert evaluate(kernel.outputs, {"x": np.array([2.0])}, kernel.target) == pytest.approx(
         [long(2.0), long(1.0)]
     )
+
+
+@pytest.mark.parametrize("name", ["lisht", "tanhshrink"])
+def test_every_float_of_a_stretch_where_quotients_round_badly(name):
+    x = np.arange(*np.float32([7, 7.5]).view("int32"), dtype="int32").view("float32")
+    (y,) = evaluate([output(getattr(activations, name), "avx2")], {"x": x}, TARGETS["avx2"])
+    wide = x.astype("float64")
+    want = wide * np.tanh(wide) if name == "lisht" else wide - np.tanh(wide)
+    assert np.max(np.abs(y - want) / np.spacing(x)) <= 4

@@ -15,6 +15,8 @@ from kgen.passes.algebra import raised
 from kgen.passes.univariate.survey import Form, Survey
 
 _REWEIGHTINGS = 3
+# Of the goal. A quotient has many roundings of full weight, whose worst sum is half again what samples show.
+_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Rational:
         steps = len(self.above) + len(self.below) - 2
         return steps * (1 if self.survey.m.target.has(Op.FMA) else 1.6) + self.root + self.squared + 5
 
-    def form(self, end: Callable[[Node, Node], Node]) -> Form:
+    def form(self, end: Callable[[Node, Node], Node]) -> Form | None:
         m, bounds = self.survey.m, self.survey.bounds
         samples = self.survey.samples[self.survey.within(*self.span)]
         reach = np.where(samples.value == 0, 0, self.survey.contract.bound * samples.unit)
@@ -47,7 +49,9 @@ class Rational:
             return m.clamp(m.label(y, "the fitted quotient"), least, most)
 
         what = f"a quotient of polynomials of degree {len(self.below) - 1} in x{'**2' * self.squared}"
-        return Form(build, (f"from {self.span[0]:.6g} to {self.span[1]:.6g}: {what}",))
+        form = Form(build, (f"from {self.span[0]:.6g} to {self.span[1]:.6g}: {what}",))
+        worst = self.survey.errors(form, self.survey.within(*self.span)).max()
+        return form if worst <= _SHARE * self.survey.contract.goal else None
 
 
 def rational(survey: Survey, low: float, high: float, root: int, squared: bool) -> Rational | None:
