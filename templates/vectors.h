@@ -96,23 +96,15 @@ template <int Bits, class T, class V> KGEN_INLINE Pair<V> lookup(const T* table,
   return {lookup<Bits>(table, index.low), lookup<Bits>(table, index.high)};
 }
 
-// Vectors go to KGEN_OUTLINE functions by reference: GCC can lose the upper lanes of one that is returned.
-template <bool Sine, class V> KGEN_OUTLINE void apply_libm(V& a) {
-  using T = decltype(first(a));
-  T lanes[V::lanes];
-  store(lanes, a);
-  for (T& lane : lanes) lane = T(Sine ? KGEN_LIBM(sin)(double(lane)) : KGEN_LIBM(cos)(double(lane)));
-  load(a, lanes);
-}
-template <class V> KGEN_INLINE V libm_sin(V a) { apply_libm<true>(a); return a; }
-template <class V> KGEN_INLINE V libm_cos(V a) { apply_libm<false>(a); return a; }
-
 // A kernel runs its long rare paths now, or leaves them for later and returns the lanes that need them.
 struct Now { [[maybe_unused]] static constexpr bool now = true; };
 struct Later { [[maybe_unused]] static constexpr bool now = false; };
+
+// Vectors go to KGEN_OUTLINE functions by reference: GCC can lose the upper lanes of one that is returned.
 template <class Kernel, class... V> KGEN_OUTLINE void one_vector(const Kernel& kernel, V&... operands) {
   kernel(operands...);
 }
+template <class Kernel, class V> KGEN_INLINE V subroutine(V a) { one_vector(Kernel(), a, a); return a; }
 
 // Those lanes are a mask, or its opposite, which is then inverted only if there are any.
 template <class M> KGEN_INLINE M mask_of(const M& mask) { return mask; }

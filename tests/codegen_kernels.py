@@ -3,7 +3,7 @@
 import numpy as np
 
 from kgen.ir.dtypes import FLOAT32, FLOAT64
-from kgen.ir.kernel import Kernel
+from kgen.ir.kernel import Kernel, Subroutine
 from kgen.ir.node import Node, apply, const, equal, isnan, select, var
 from kgen.ir.ops import Op
 
@@ -32,13 +32,18 @@ def rarely(mask, slow, fast):
     return apply(Op.RARELY, mask, slow, fast)
 
 
+def subroutine(dtype, target):
+    x = var("x", dtype)
+    return Subroutine("quotient", Kernel((x,), (lookup(x, 8) / x,), dtype, target))
+
+
 def operations(a, b, c, target):
     """Every operation that `target` has, by name."""
     nodes = {op.name: apply(op, a) for op in UNARY}
     nodes |= {op.name: apply(op, a, b) for op in BINARY + ON_BITS}
     nodes |= {op.name: apply(op, a, b, c) for op in (Op.FMA, Op.FMS, Op.FNMA, Op.BIT_SELECT)}
     nodes |= {op.name: apply(op, a, value=3) for op in (Op.REDUCE, Op.SHIFT_LEFT, Op.SHIFT_RIGHT)}
-    nodes |= {name: apply(Op.LIBM, a, value=name) for name in ("sin", "cos")}
+    nodes["subroutine, twice"] = subroutine(a.dtype, target)(a) - subroutine(a.dtype, target)(b)
     nodes |= {f"table of {size}": lookup(a, size) for size in (2, 4, 8, 16, 32, 64, 128, 256)}
     nodes["never contracted"] = a * b + c
     nodes["never reordered"] = (a + a.dtype.magic) - a.dtype.magic

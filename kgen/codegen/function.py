@@ -18,7 +18,7 @@ from kgen.ir.ops import Op
 _TAKEN = "|".join(
     [
         r"(v|m|y|term|table)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
-        "libm_sin|libm_cos|Wide|MaskOf|Unless|Rare|Now",
+        "Wide|MaskOf|Unless|Rare|Now",
         *[op.value for op in Op],
     ]
 )
@@ -43,7 +43,8 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
     """
     tables: dict[Node, str] = {}
     texts = [node.value for node in kernel.inputs]
-    names = dict(zip(kernel.inputs, parameter_names(texts, f"{_TAKEN}|{name}"), strict=True))
+    called = {node.value.name: node.value for node in walk(kernel.outputs) if node.op is Op.SUBROUTINE}
+    names = dict(zip(kernel.inputs, parameter_names(texts, "|".join([_TAKEN, name, *called])), strict=True))
     terms = {term: f"term{index}" for index, term in enumerate(uniform_terms(kernel, uniform), 1)}
 
     given = {node: Value(names[node], scalar=True) for node in uniform}
@@ -73,6 +74,7 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
         "function.cpp.j2",
         description=describe(kernel, heading),
         name=name,
+        subroutines=[vector_function(each.kernel, each.name, Heading(each.name)) for each in called.values()],
         tables=[table(label, lookup.value, lane_type(lookup)) for lookup, label in tables.items()],
         defers=bool(deferred),
         terms=[f"{C_TYPES[lane_type(term).name]} {member};" for term, member in terms.items()],

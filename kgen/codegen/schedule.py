@@ -97,7 +97,8 @@ def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
 def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:
     read = walk([node.args[1] for node in nodes], stop=outside)
     own = [node for node in read if not outside(node)]
-    is_short = count_operations(own) <= LONGEST_INLINE_PATH and all(node.op is not Op.LIBM for node in own)
+    calls = any(node.op is Op.SUBROUTINE for node in own)
+    is_short = count_operations(own) <= LONGEST_INLINE_PATH and not calls
     return Branch(tuple(nodes), tuple(filter(outside, read)), is_short)
 
 

@@ -106,7 +106,7 @@ class Block:
             return Value(_PREFIX[op] + bracketed[0], compound=True)
         name = _FUNCTIONS.get(op, op.value)
         if node.value is not None:
-            name += f"_{node.value}" if op is Op.LIBM else f"<{node.value}>"
+            name += f"<{node.value.name if op is Op.SUBROUTINE else node.value}>"
         return Value(f"{name}({', '.join(value.text for value in values)})")
 
     def _select(self, condition: Node, if_true: Node, if_false: Node) -> str:

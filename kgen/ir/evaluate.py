@@ -78,10 +78,9 @@ def _step(node: Node, args: list[Array], size: int, target: Target) -> Array:
             return _on_bits(lambda bits: bits << node.value)(*args)
         case Op.SHIFT_RIGHT:
             return _on_bits(lambda bits: bits >> node.value)(*args)
-        case Op.LIBM:
-            # NumPy's own sine is not the C library's on every CPU.
-            finite = np.where(np.isinf(args[0]), np.nan, args[0]).tolist()
-            return np.array(list(map(getattr(math, node.value), finite)), _lane_type(node))
+        case Op.SUBROUTINE:
+            called = node.value.kernel
+            return _run(called.outputs, {called.inputs[0]: args[0]}, size, target)[0]
     return _OPERATIONS[node.op](*args)
 
 

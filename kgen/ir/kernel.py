@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from typing import Any
 
-from kgen.ir.dtypes import DType
-from kgen.ir.node import Node
-from kgen.ir.targets import Target
+from kgen.ir.dtypes import DTYPES, DType
+from kgen.ir.graph import walk
+from kgen.ir.node import Node, apply
+from kgen.ir.ops import Op
+from kgen.ir.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,41 @@ class Kernel:
     dtype: DType
     target: Target
     labels: Mapping[Node, str] = field(default_factory=dict)  # what a node holds, such as "exp(-x)"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a flat list of nodes, because pickle would recurse over a graph."""
+        index = {node: i for i, node in enumerate(walk([*self.inputs, *self.outputs]))}
+        rows = [
+            (node.op, [index[arg] for arg in node.args], node.value, str(node.dtype), self.labels.get(node))
+            for node in index
+        ]
+        ends = [[index[node] for node in nodes] for nodes in (self.inputs, self.outputs)]
+        return _from_rows, (rows, ends, self.dtype.name, self.target.name)
+
+
+def _from_rows(rows: list[Any], ends: list[list[int]], dtype: str, target: str) -> Kernel:
+    nodes: list[Node] = []
+    labels = {}
+    for op, args, value, lane_type, label in rows:
+        nodes.append(Node(op, tuple([nodes[i] for i in args]), value, DTYPES[lane_type]))
+        if label is not None:
+            labels[nodes[-1]] = label
+    inputs, outputs = (tuple(nodes[i] for i in indices) for indices in ends)
+    return Kernel(inputs, outputs, DTYPES[dtype], TARGETS[target], labels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subroutine:
+    """A long kernel of one input and one output, whose code stands once however often it is called."""
+
+    name: str  # in the generated source
+    kernel: Kernel
+
+    def __repr__(self) -> str:
+        return f"{self.name} {self.kernel.outputs[0].digest.hex()}"
+
+    def __call__(self, x: Node) -> Node:
+        return apply(Op.SUBROUTINE, x, value=self)
 
 
 @dataclass(frozen=True)

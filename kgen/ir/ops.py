@@ -56,7 +56,7 @@ class Op(Enum):
     CONVERT = "convert"  # a number or a mask, to the node's type, lane for lane
     LOOKUP = "lookup"  # value: 2**k floats, indexed by the low k bits of the operand's pattern
     RARELY = "rarely"  # (mask, slow, fast): a select that the emitter may branch around
-    LIBM = "libm"  # value: "sin" or "cos", from the C library in double, lane by lane; rare paths only
+    SUBROUTINE = "subroutine"  # value: a Subroutine, which is called on the operand; rare paths only
 
 
 CONDITIONS = frozenset({Op.TRUTH, Op.LT, Op.LE, Op.EQ, Op.ISNAN, Op.AND, Op.OR, Op.NOT})

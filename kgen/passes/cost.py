@@ -28,7 +28,7 @@ _BITWISE = (
     Op.SELECT,
     Op.RARELY,
 )
-_THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, Op.SQRT: 8, Op.LIBM: 400}
+_THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, Op.SQRT: 8}
 _THROUGHPUT |= dict.fromkeys(
     (Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.75
 )
@@ -48,6 +48,8 @@ def lookup_cost(entries: int, m: Machine) -> float:
 
 def straight_cost(nodes: list[Node], m: Machine) -> float:
     def one(node: Node) -> float:
+        if node.op is Op.SUBROUTINE:
+            return straight_cost(walk(node.value.kernel.outputs), m)
         cost = lookup_cost(len(node.value), m) if node.op is Op.LOOKUP else _THROUGHPUT.get(node.op, 1)
         return cost * (2 if m.dtype is FLOAT32 and node.dtype is not FLOAT32 else 1)
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from codegen_kernels import rarely, table_kernel
+from codegen_kernels import rarely, subroutine, table_kernel
 from toolchains import compiler_for, run
 
 from kgen.codegen.function import vector_function
@@ -16,8 +16,6 @@ from kgen.codegen.names import comment, parameter_names
 from kgen.codegen.ports import Port
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.kernel import Kernel
-from kgen.ir.node import apply
-from kgen.ir.ops import Op
 from kgen.ir.targets import AVX2, TARGETS
 
 # The packed multiplication that each target has to use, on x86-64 or on AArch64.
@@ -30,10 +28,10 @@ PACKED = {
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
-def test_the_main_loop_is_packed_and_leaves_libm_to_the_rare_path(target):
+def test_the_main_loop_is_packed_and_leaves_calls_to_the_rare_path(target):
     kernel = table_kernel(FLOAT32, target, pieces=8)
     [x], [y] = kernel.inputs, kernel.outputs
-    kernel = Kernel((x,), (rarely(x > 1e6, apply(Op.LIBM, x, value="sin"), y.args[2]),), FLOAT32, target)
+    kernel = Kernel((x,), (rarely(x > 1e6, subroutine(FLOAT32, target)(x), y.args[2]),), FLOAT32, target)
     compiler, _ = compiler_for(target)
     source = jit_source(kernel, None, Heading("f")).encode()
     assembly = run(*compiler, "-O2", "-S", "-o", "-", "-x", "c++", "-", input=source).decode()
@@ -41,9 +39,9 @@ def test_the_main_loop_is_packed_and_leaves_libm_to_the_rare_path(target):
     [loop] = [body for name, body in functions.items() if re.search(r"\d(map|map_deferring)I", name)]
     assert len(re.findall(PACKED[target.name], loop)) >= 10  # five terms, on two vectors
     assert not re.search(r"(mul|add|madd\d+)ss\s|f(mul|add|madd)\s+s\d", loop)
-    calls_libm = [name for name, body in functions.items() if re.search(r"(call|bl)\s+sin\b", body)]
-    assert calls_libm and all("apply_libm" in name for name in calls_libm)
-    assert "apply_libm" not in loop
+    divide = [name for name, body in functions.items() if re.search(r"divps|fdiv", body)]
+    assert divide and all("quotient" in name for name in divide)
+    assert "quotient" not in loop
 
 
 def test_golden_kernel_and_loops():

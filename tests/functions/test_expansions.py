@@ -2,12 +2,16 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
+from flint import arb
 from function_samples import NAMES, columns, exact, expected, ulp_errors, variables
 
 from kgen.approx import functions as fn
+from kgen.approx.balls import precision
+from kgen.approx.pairs import midpoint
 from kgen.ir.dtypes import DTYPES
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
@@ -147,6 +151,25 @@ def test_a_remainder_of_any_size_stays_within_the_period(dtype):
     for m in machines(dtype):
         share = run(m, fn.mod, x[y != 0], y[y != 0]) / y[y != 0].astype(float)
         assert ((share >= 0) & (share <= 1)).all()
+
+
+def nearest_to_a_quarter_turn(dtype):
+    """For each exponent, by continued fractions."""
+    with precision(3 * dtype.bias):
+        per_radian = midpoint(2 / arb.pi())
+    for exponent in range(-dtype.fraction_bits, dtype.bias - dtype.fraction_bits + 1):
+        turns = per_radian * Fraction(2) ** exponent
+        yield math.ldexp(turns.limit_denominator(2 ** (dtype.fraction_bits + 1)).denominator, exponent)
+
+
+@each_dtype
+@pytest.mark.parametrize("function", [fn.sin, fn.cos], ids=repr)
+def test_huge_angles_beside_a_root(function, dtype):
+    x = np.array([side * x for x in nearest_to_a_quarter_turn(dtype) for side in (1, -1)], dtype.numpy)
+    high, low = exact(function, [x])
+    assert abs(high).min() < dtype.epsilon / 16
+    for m in machines(dtype):
+        assert_within(2, ulp_errors(run(m, function, x), high, low), [x], m)
 
 
 @each_dtype

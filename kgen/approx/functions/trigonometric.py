@@ -7,12 +7,16 @@ from operator import methodcaller
 
 from kgen.approx.functions import deferred
 from kgen.approx.functions.common import PI, Ball, coefficients, less_multiple, pieces, spelled
+from kgen.approx.functions.turns import quarter_turns
 from kgen.approx.pairs import Pair, midpoint
+from kgen.ir.dtypes import DType
 from kgen.ir.function import Function
+from kgen.ir.kernel import Kernel, Subroutine
 from kgen.ir.machine import Machine
-from kgen.ir.node import Node, apply, select
+from kgen.ir.node import Node, apply, select, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
+from kgen.ir.targets import Target
 
 # By the number of sectors in a turn: the terms of the tails of sin and of cos, in float32 and float64.
 _TERMS = {4: ((3, 6), (4, 7)), 8: ((2, 5), (3, 6)), 16: ((2, 4), (2, 5))}
@@ -58,27 +62,37 @@ def _reduction(m: Machine, sectors: int) -> tuple[float, list[float]]:
     return 2.0**bits, pieces(m, angle, 3 if m.relaxed else 4, spare_bits=bits)
 
 
-def _wave(m: Machine, x: Node, name: str) -> Node:
-    """sin or cos. The two share everything but their last steps."""
+def _from_sector(m: Machine, index: Node, r: Node, sectors: int, name: str) -> Node:
+    """sin or cos, at `r` from the middle of a sector. The two share everything but their last steps."""
     lead = int(name == "cos")  # in quarter turns
+    sine, cosine = _near_zero(m, m.label(r, "the angle within its sector"), sectors)
+    if m.looks_up(sectors):
+        across, along = (m.lookup(_sines(sectors, turn), index) for turn in (0, 1))
+        return m.fma(along, cosine, -(across * sine)) if lead else m.fma(across, cosine, along * sine)
+    odd = apply(Op.BIT_OR, apply(Op.SHIFT_LEFT, index, value=m.dtype.bits - 1), 1) < 0
+    half_turns = apply(Op.SHIFT_LEFT, index + lead, value=m.dtype.bits - 2)
+    return m.times_sign(select(odd, sine, cosine) if lead else select(odd, cosine, sine), half_turns)
+
+
+@cache
+def _far_wave(dtype: DType, target: Target, name: str) -> Subroutine:
+    """sin or cos of any number from 2 upwards in size."""
+    m, x = Machine(dtype, target), var("x", dtype)
+    y = _from_sector(m, *quarter_turns(m, x), 4, name)
+    return Subroutine(f"far_{name}{dtype.bits}", Kernel((x,), (y,), dtype, target, m.labels))
+
+
+def _wave(m: Machine, x: Node, name: str) -> Node:
     if m.range(x).within(-0.79, 0.79):
-        return _near_zero(m, x, 4)[lead]
+        return _near_zero(m, x, 4)[name == "cos"]
     # Narrow sectors need fewer terms, but their rounded tables cost about an ULP.
     sectors = max([4, *(count for count in _TERMS if m.relaxed and m.looks_up(count))])
     limit, parts = _reduction(m, sectors)
     n = m.nearest(x, sectors / (2 * PI))
-    r = m.label(less_multiple(m, x, n.value, parts), "the angle within its sector")
-    sine, cosine = _near_zero(m, r, sectors)
-    if m.looks_up(sectors):
-        across, along = (m.lookup(_sines(sectors, turn), n.index) for turn in (0, 1))
-        result = m.fma(along, cosine, -(across * sine)) if lead else m.fma(across, cosine, along * sine)
-    else:
-        odd = apply(Op.BIT_OR, apply(Op.SHIFT_LEFT, n.index, value=m.dtype.bits - 1), 1) < 0
-        half_turns = apply(Op.SHIFT_LEFT, n.index + lead, value=m.dtype.bits - 2)
-        result = m.times_sign(select(odd, sine, cosine) if lead else select(odd, cosine, sine), half_turns)
+    result = _from_sector(m, n.index, less_multiple(m, x, n.value, parts), sectors, name)
     if m.range(x).within(-limit, limit):
         return result
-    return m.rarely(abs(x) > limit, apply(Op.LIBM, x, value=name), result)
+    return m.rarely(abs(x) > limit, _far_wave(m.dtype, m.target, name)(x), result)
 
 
 def sin_cos_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
@@ -97,7 +111,8 @@ def sin_cos_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
 
 def _wave_pair(m: Machine, x: Pair, name: str) -> Pair:
     """A huge argument gets plain precision only."""
-    (a, b), (c, d) = ([apply(Op.LIBM, part, value=f) for f in ("sin", "cos")] for part in (x.high, x.low))
+    a, b = (_far_wave(m.dtype, m.target, each)(x.high) for each in ("sin", "cos"))
+    c, d = (_wave(m, x.low, each) for each in ("sin", "cos"))
     slow, fast = (b * d - a * c if name == "cos" else a * d + b * c), sin_cos_pair(m, x)[name == "cos"]
     huge = abs(x.high) > _PAIR_LIMIT
     return Pair(m, m.rarely(huge, slow, fast.high), m.rarely(huge, 0, fast.low))
