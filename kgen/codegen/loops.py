@@ -11,7 +11,6 @@ from kgen.codegen.templating import render
 from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
-from kgen.ir.ops import Op
 
 _LIGHT_KERNEL = 12  # operations; up to here the cache is the limit, and prefetching helps
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
@@ -52,7 +51,6 @@ class Loops:
         branches = [step for step in steps if isinstance(step, Branch)]
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
         self._defers = self._operations <= _LONG_KERNEL and not all(branch.is_short for branch in branches)
-        self._has_tables = any(isinstance(step, Node) and step.op is Op.LOOKUP for step in steps)
         self._light = INSTRUCTION_SETS[kernel.target.name].streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
         self._map = "map" + "_prefetching" * self._light + "_deferring" * self._defers
@@ -85,7 +83,7 @@ class Loops:
     def _interleaved(self) -> int:
         """Enough vectors to hide latency, but few enough for the registers."""
         roomy = INSTRUCTION_SETS[self._kernel.target.name].registers == 32
-        if self._operations <= (40 if roomy else 0 if self._has_tables else 24):
+        if self._operations <= (40 if roomy else 24 if self._defers else 32):
             return 4
         return 2 if self._operations <= 150 or self._defers else 1
 

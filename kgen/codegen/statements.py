@@ -124,7 +124,7 @@ class Block:
         name = self.tables.setdefault(
             Node(Op.LOOKUP, (), entries, node.dtype), f"table{len(self.tables) + 1}"
         )
-        return f"lookup<{len(entries).bit_length() - 1}>({name}, {self._vector(node.args[0])})"
+        return f"lookup<{len(node.value).bit_length() - 1}>({name}, {self._vector(node.args[0])})"
 
     def _operands(self, nodes: Sequence[Node], as_bits: bool = False) -> list[Value]:
         """At least one of them is a vector."""

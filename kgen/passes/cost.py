@@ -28,14 +28,13 @@ _BITWISE = (
     Op.SELECT,
     Op.RARELY,
 )
-_THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.DIV: 5, Op.SQRT: 8}
+_THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.SQRT: 8}
 _THROUGHPUT |= dict.fromkeys(
     (Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.75
 )
 _THROUGHPUT |= dict.fromkeys((*COMPARISONS, Op.ISNAN), 1.2)
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
 _MISPREDICTION = 8
-_QUEUEING = 6
 
 _VECTORS_PER_BRANCH = 4
 
@@ -50,7 +49,8 @@ def straight_cost(nodes: list[Node], m: Machine) -> float:
     def one(node: Node) -> float:
         if node.op is Op.SUBROUTINE:
             return straight_cost(walk(node.value.kernel.outputs), m)
-        cost = lookup_cost(len(node.value), m) if node.op is Op.LOOKUP else _THROUGHPUT.get(node.op, 1)
+        cost = m.target.division if node.op is Op.DIV else _THROUGHPUT.get(node.op, 1)
+        cost = lookup_cost(len(node.value), m) if node.op is Op.LOOKUP else cost
         return cost * (2 if m.dtype is FLOAT32 and node.dtype is not FLOAT32 else 1)
 
     return sum(map(one, nodes))
@@ -70,7 +70,7 @@ def branch_cost(chances: Chances, fast: float | Floats, slow: float, queued: boo
     if not queued:
         return cost + taken * slow
     rerun = chances if m.target.register_bits > 128 else in_some_lane(chances, m, vectors=1)
-    return cost + taken * _QUEUEING + rerun * (fast + slow)
+    return cost + taken * m.target.queueing + rerun * (fast + slow)
 
 
 def usual_path(root: Node, computed: frozenset[Node] = frozenset()) -> list[Node]:
@@ -87,8 +87,7 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
     """For each kind of input, given the chances that a mask holds in a lane."""
     path = usual_path(root)
     fast, computed = straight_cost(path, m), frozenset(path)
-    # A chain longer than the processor looks ahead leaves its pipes idle.
-    total = np.array(fast + depth(root) / 2 if m.latency else fast * max(1, depth(root) / m.target.lookahead))
+    total = np.array(fast + depth(root) / 2 if m.latency else fast * _idling(root, m))
     for branch in path:
         if branch.op is Op.RARELY:
             mask, slow = branch.args[:2]
@@ -102,8 +101,16 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
             ]
             run = dict.fromkeys(node for arm in (slow, *likely) for node in usual_path(arm, computed))
             queued = sum(bool(node.args) for node in nodes) > LONGEST_INLINE_PATH
-            total = total + branch_cost(chances(mask), fast, straight_cost(list(run), m), queued, m)
+            extra = straight_cost(list(run), m)
+            if not queued and not m.latency:  # it lengthens the chain of the whole vector
+                extra += (fast + extra) * max(_idling(slow, m) - _idling(root, m), 0)
+            total = total + branch_cost(chances(mask), fast, extra, queued, m)
     return total
+
+
+def _idling(root: Node, m: Machine) -> float:
+    """A chain longer than the processor looks ahead leaves its pipes idle, and takes this much longer."""
+    return max(1, depth(root) / m.target.lookahead)
 
 
 def depth(root: Node) -> float:

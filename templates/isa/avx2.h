@@ -108,13 +108,22 @@ KGEN_OPERATIONS(F64, M64, double, pd, epi64)
 
 KGEN_INLINE void finish_streaming() { _mm_sfence(); }
 
+// A table of up to 16 bytes stands in each half of the register. Shuffles within a half are much the faster.
+template <class V> KGEN_INLINE V shuffle_bytes(const void* table, V places) {
+  return V::from(_mm256_shuffle_epi8(_mm256_loadu_si256(static_cast<const __m256i*>(table)), places.integers()));
+}
+KGEN_INLINE __m256i byte_places() {
+  return _mm256_setr_epi64x(0x0706050403020100, 0x0f0e0d0c0b0a0908, 0x0706050403020100, 0x0f0e0d0c0b0a0908);
+}
 template <size_t N> KGEN_INLINE F32 permute(const float* table, F32 index) {
+  if constexpr (N <= 4) return shuffle_bytes(table, F32(_mm256_permutevar_ps(F32::from(byte_places()).v, index.integers())));
   return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), index.integers());
 }
 template <size_t N> KGEN_INLINE F64 permute(const double* table, F64 index) {
+  const __m256i twice = int_add(index, index).integers();
+  if constexpr (N <= 2) return shuffle_bytes(table, F64(_mm256_permutevar_pd(F64::from(byte_places()).v, twice)));
   // Entry i is the floats 2i and 2i + 1.
-  const __m256i twice = _mm256_shuffle_epi32(int_add(index, index).integers(), 0xa0);
-  const __m256i halves = twice | _mm256_set1_epi64x(1ll << 32);
+  const __m256i halves = _mm256_shuffle_epi32(twice, 0xa0) | _mm256_set1_epi64x(1ll << 32);
   return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(_mm256_loadu_pd(table)), halves));
 }
 

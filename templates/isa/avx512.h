@@ -78,7 +78,7 @@ struct F64 {
   } \
   template <size_t N> KGEN_INLINE V permute(const T* table, V index) { \
     const auto low = _mm512_loadu_##ps(table); \
-    if constexpr (N == V::lanes) return _mm512_permutexvar_##ps(index.integers(), low); \
+    if constexpr (N <= V::lanes) return _mm512_permutexvar_##ps(index.integers(), low); \
     else return _mm512_permutex2var_##ps(low, index.integers(), _mm512_loadu_##ps(table + V::lanes)); \
   } \
   KGEN_INLINE size_t packed(M m) { return size_t(__builtin_popcount(m.v)); } \

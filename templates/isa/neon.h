@@ -85,7 +85,7 @@ template <size_t N> KGEN_INLINE uint8x16_t byte_indices(F64 index) {
 }
 template <size_t Bytes> KGEN_INLINE uint8x16_t permute_bytes(const void* table, uint8x16_t indices) {
   const uint8_t* bytes = static_cast<const uint8_t*>(table);
-  if constexpr (Bytes == 16) return vqtbl1q_u8(vld1q_u8(bytes), indices);
+  if constexpr (Bytes <= 16) return vqtbl1q_u8(vld1q_u8(bytes), indices);
   else if constexpr (Bytes == 32) return vqtbl2q_u8(vld1q_u8_x2(bytes), indices);
   else return vqtbl4q_u8(vld1q_u8_x4(bytes), indices);
 }

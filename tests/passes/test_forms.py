@@ -25,10 +25,27 @@ def operations(f, target="avx512"):
     return sum(bool(node.args) for node in usual_path(output(f, target)))
 
 
-@pytest.mark.parametrize("target", ["avx512", "avx2", "neon"])
-def test_cost_does_not_grow_with_the_formula(target):
+@pytest.mark.parametrize(("target", "most"), [("avx512", 24), ("avx2", 36), ("neon", 32)])
+def test_cost_does_not_grow_with_the_formula(target, most):
+    """Step by step it takes 60 operations or more. AVX2's fast tables are short, and so need more terms."""
     serf = kgen.activation(lambda x: x * math.erf(math.log(1 + math.exp(x))))
-    assert max(operations(serf, target), operations(serf.grad, target)) <= 32
+    assert max(operations(serf, target), operations(serf.grad, target)) <= most
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx2", "neon"])
+@pytest.mark.parametrize(
+    ("f", "envelope"),
+    [
+        (activations.mish, "exp(x)"),
+        (activations.mish.grad, "exp(x)"),
+        (kgen.activation(lambda x: x * math.tanh(math.log(1 + 1 / (1 + math.exp(2 * x))))), "exp(-2*x)"),
+        (activations.gelu.grad, "exp(-0.5*x*x)"),
+    ],
+)
+def test_a_fading_tail_needs_no_rare_path_in_float64(f, envelope, target):
+    kernel, report = lower(f.request(target=target, dtype=kgen.ir.dtypes.FLOAT64))
+    assert f"{envelope} times a quotient" in str(report) and report.verdicts[0].passed
+    assert Op.RARELY not in {node.op for node in walk(kernel.outputs)}
 
 
 def test_a_part_of_a_larger_formula_is_fitted_whole():

@@ -40,7 +40,6 @@ def close(expected):
     ("formula", "x", "value", "slope"),
     [
         (lambda x: log(1 + exp(5 * x)) / 5, 20, 20, 1),
-        (gelu, -6, -5.919526e-9, -3.546871e-8),
         (gelu, -INF, 0, 0),
         (gelu, INF, INF, 1),
         (lambda x: x * tanh(exp(x)), 100, 100, 1),
@@ -63,6 +62,13 @@ def close(expected):
 def test_one_operand(formula, x, value, slope):
     f = kgen.activation(formula)
     assert (f(*floats(x))[0], f.grad(*floats(x))[0]) == (close(value), close(slope))
+
+
+def test_a_tail_that_cancels_as_written():
+    f = kgen.activation(gelu)
+    # One ULP of the input moves the result by 3e-6 of itself.
+    assert f(*floats(-6))[0] == pytest.approx(-5.919526e-9, rel=3e-6, abs=0)
+    assert f.grad(*floats(-6))[0] == pytest.approx(-3.546871e-8, rel=3e-6, abs=0)
 
 
 def test_a_tail_below_the_square_root_of_the_least_float():

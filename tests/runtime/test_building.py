@@ -148,7 +148,7 @@ def test_a_target_that_is_missing_or_unknown(monkeypatch):
     ]:
         monkeypatch.setenv("KGEN_TARGET", name)
         with pytest.raises(kgen.KgenError, match=cause):
-            kgen.activation(lambda x: 3 * x)(1.0)
+            kgen.activation(lambda x: 3 * x, name="not_loaded_yet")(1.0)
 
 
 def test_no_compiler(folder, monkeypatch):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 from flint import arb
@@ -12,15 +11,14 @@ from kgen.approx import limits
 from kgen.approx.fit import Floats
 from kgen.ir.ops import LONGEST_INLINE_PATH
 from kgen.passes.cost import branch_cost, straight_cost, usual_path
+from kgen.passes.univariate.decays import decays
 from kgen.passes.univariate.layouts import Even, Layout, covering
 from kgen.passes.univariate.rationals import rational
-from kgen.passes.univariate.survey import Survey
+from kgen.passes.univariate.survey import Span, Survey
 from kgen.passes.univariate.tables import Grid, Table
 from kgen.passes.univariate.traffic import Traffic
 from kgen.passes.univariate.whole import Core, Whole
 from kgen.passes.univariate.windows import Window, windows
-
-Span: TypeAlias = tuple[float, float]
 
 # In units of the formula's scale: where widely spread, spread and standard inputs become rare.
 _FAR, _MIDDLE, _NEAR = 17, 9, 3.9
@@ -51,6 +49,7 @@ def propose(whole: Whole, traffic: Traffic, even_or_odd: bool) -> list[tuple[flo
     ranked = list(best_of_kind.values())[:_MOST_TRIALS]
     if not ranked or ranked[0][0] > _LEAST_QUOTIENT_COST[survey.m.dtype.bits]:
         quotients = [each for span in spans[:2] if (each := rational(survey, *span, root, even_or_odd))]
+        quotients += decays(whole, low, high, root)
         ranked += zip(_estimates(quotients, whole, traffic), quotients, strict=True)
     return sorted(ranked, key=lambda each: each[0])
 
@@ -89,12 +88,13 @@ def _windows(whole: Whole, spans: list[Span], middle: float, root: int) -> Itera
     survey, m = whole.survey, whole.survey.m
     sizes = [size * 8 // m.dtype.bits for size, _ in m.target.tables]
     loose = (survey.contract.tolerance or 0) > 1e-4
+    most_terms = (7 if loose else 7 + m.dtype.bits // 5) + 2 * (sizes[0] <= 4)  # few pieces need more
     # A tail that dies away soon can lie in the table too, as logarithms.
     tails = {
         end.start: side for side, end in whole.ends.items() if end.constant == 0 and end.start and not loose
     }
     for layout, (low, high) in _layouts(spans, middle, sizes).items():
-        grid = Grid(survey, layout, low, high, most_terms=7 if loose else 7 + m.dtype.bits // 5)
+        grid = Grid(survey, layout, low, high, most_terms=most_terms)
         for power in sorted({0, root}):
             yield from windows(Table(grid, power, root), [1, *sizes], tails.get(low) or tails.get(high))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from kgen.passes.stabilize import stabilize
 from kgen.passes.univariate.clamps import with_clamps
 from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
 from kgen.passes.widen import step_by_step
+
+Span: TypeAlias = tuple[float, float]
 
 EVERYWHERE = slice(None)
 _MOST_ADDED = 600
