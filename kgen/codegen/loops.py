@@ -8,7 +8,6 @@ from kgen.codegen.literals import C_TYPES
 from kgen.codegen.ports import Access, Port
 from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms
 from kgen.codegen.templating import render
-from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 
@@ -51,14 +50,14 @@ class Loops:
         branches = [step for step in steps if isinstance(step, Branch)]
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
         self._defers = self._operations <= _LONG_KERNEL and not all(branch.is_short for branch in branches)
-        self._light = INSTRUCTION_SETS[kernel.target.name].streams and self._operations <= _LIGHT_KERNEL
+        self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
         self._map = "map" + "_prefetching" * self._light + "_deferring" * self._defers
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
         sums = [array for array in self._arrays if array.role == "sum"]
-        streams = INSTRUCTION_SETS[self._kernel.target.name].streams and not sums
+        streams = self._kernel.target.streams and not sums
         # Queued lanes go through the long paths, whose latency a second vector hides.
         one = self._group(2 if self._defers else 1)
         shared = {"arrays": self._arrays, "sums": sums, "one": one, "name": self._map}
@@ -82,7 +81,7 @@ class Loops:
 
     def _interleaved(self) -> int:
         """Enough vectors to hide latency, but few enough for the registers."""
-        roomy = INSTRUCTION_SETS[self._kernel.target.name].registers == 32
+        roomy = self._kernel.target.registers == 32
         if self._operations <= (40 if roomy else 24 if self._defers else 32):
             return 4
         return 2 if self._operations <= 150 or self._defers else 1

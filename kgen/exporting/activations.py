@@ -12,7 +12,6 @@ from kgen.codegen.loops import Loops
 from kgen.codegen.names import comment, identifier, parameter_names
 from kgen.codegen.ports import Access, Port
 from kgen.codegen.templating import macro
-from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.dtypes import DType
 from kgen.ir.kernel import Kernel, Request
 from kgen.ir.targets import PORTABLE, Target
@@ -82,7 +81,7 @@ def activation_part(f: Activation, name: str, options: Options) -> Part:
             structs.append(vector_function(kernel, function.struct, function.heading, loops.uniform))
             entries.append(_text("entries", function.renamed(loops), loops))
         bodies[target] = "\n".join(map(str.__add__, structs, entries))
-        if native := INSTRUCTION_SETS[target.name].native:
+        if native := target.native:
             inline_bodies[target] = "\n".join(structs)
             scope = f"{inline_namespace(options.library)}::{target}"
             inline_overloads[target] = "".join(_text("inlined", each, scope, native) for each in functions)

@@ -35,6 +35,7 @@ _THROUGHPUT |= dict.fromkeys(
 _THROUGHPUT |= dict.fromkeys((*COMPARISONS, Op.ISNAN), 1.2)
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
 _MISPREDICTION = 8
+_LOOKAHEAD = 75  # cycles of a dependency chain that interleaved vectors hide
 
 _VECTORS_PER_BRANCH = 4
 
@@ -87,7 +88,7 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
     """For each kind of input, given the chances that a mask holds in a lane."""
     path = usual_path(root)
     fast, computed = straight_cost(path, m), frozenset(path)
-    total = np.array(fast + depth(root) / 2 if m.latency else fast * _idling(root, m))
+    total = np.array(fast + depth(root) / 2 if m.latency else fast * _idling(root))
     for branch in path:
         if branch.op is Op.RARELY:
             mask, slow = branch.args[:2]
@@ -103,14 +104,14 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
             queued = sum(bool(node.args) for node in nodes) > LONGEST_INLINE_PATH
             extra = straight_cost(list(run), m)
             if not queued and not m.latency:  # it lengthens the chain of the whole vector
-                extra += (fast + extra) * max(_idling(slow, m) - _idling(root, m), 0)
+                extra += (fast + extra) * max(_idling(slow) - _idling(root), 0)
             total = total + branch_cost(chances(mask), fast, extra, queued, m)
     return total
 
 
-def _idling(root: Node, m: Machine) -> float:
+def _idling(root: Node) -> float:
     """A chain longer than the processor looks ahead leaves its pipes idle, and takes this much longer."""
-    return max(1, depth(root) / m.target.lookahead)
+    return max(1, depth(root) / _LOOKAHEAD)
 
 
 def depth(root: Node) -> float:

@@ -7,18 +7,10 @@ from numpy._core._multiarray_umath import __cpu_features__
 from kgen.errors import KgenError
 from kgen.ir.targets import TARGETS, Target
 
-# By NumPy's names. It has asked both the CPU and the operating system.
-_NEEDS = {
-    "avx512": ("AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX2", "FMA3", "F16C"),
-    "avx2": ("AVX2", "FMA3", "F16C"),
-    "neon": ("ASIMD",),
-    "portable": (),
-}
-
 
 def runnable_targets() -> list[Target]:
-    """Those that this CPU has, the best first."""
-    return [target for name, target in TARGETS.items() if all(map(__cpu_features__.get, _NEEDS[name]))]
+    """Those that this CPU has, the best first. NumPy has asked both the CPU and the operating system."""
+    return [target for target in TARGETS.values() if all(map(__cpu_features__.get, target.needs))]
 
 
 def current_target() -> Target:

@@ -6,6 +6,7 @@ from typing import Any
 
 from kgen.callable import Activation, activation
 from kgen.dsl import DSL
+from kgen.ir.dtypes import FLOAT32
 from kgen.ir.kernel import Request
 from kgen.ir.targets import Target
 from kgen.runtime.lowering import lowered
@@ -34,10 +35,15 @@ class Function:
 
     activation: Activation
     operands: tuple[str, ...]
-    in_cell: bool  # elsewhere the samples are independent, and throughput counts
+    gates: int = 0  # and `units`, of the recurrent layer that it is part of
+    units: int = 0
 
     def request(self, target: Target) -> Request:
-        return self.activation.request(self.operands, target=target, latency=self.in_cell)
+        """A small cell waits on its activations. Larger ones, and other layers, have more to do meanwhile."""
+        vectors = self.gates * -(-self.units // target.lanes(FLOAT32))
+        return self.activation.request(
+            self.operands, target=target, latency=0 < vectors < target.registers / 2
+        )
 
 
 class Design:
@@ -76,7 +82,7 @@ class Design:
             case Dense():
                 return f"Dense<{stage.inputs}, {stage.outputs}>"
             case Recurrent(gate=gate, activation=squash) as layer:
-                names = ", ".join(self._name(f, in_cell=True) for f in (gate, squash))
+                names = ", ".join(self._name(f, cell=(layer.gates, stage.outputs)) for f in (gate, squash))
                 cell = "Lstm" if layer.gates == 4 else "Gru"
                 return f"Recurrent<{stage.inputs}, {stage.outputs}, {cell}<{names}>>"
             case Softmax(log=log):
@@ -88,18 +94,15 @@ class Design:
                     return f"Map<{stage.outputs}, {name}>"
                 return f"Elementwise<{stage.outputs}, {len(parts)}, {len(parameters)}, {name}>"
 
-    def _name(self, f: Activation, operands: tuple[str, ...] = (), in_cell: bool = False) -> str:
-        function = Function(f, operands or f.required, in_cell)
+    def _name(self, f: Activation, operands: tuple[str, ...] = (), cell: tuple[int, int] = (0, 0)) -> str:
+        function = Function(f, operands or f.required, *cell)
         return self.functions.setdefault(function, f"Function{len(self.functions)}")
 
 
 def shared_body(target: Target) -> str:
     from kgen.codegen.templating import render
-    from kgen.codegen.unit import INSTRUCTION_SETS
-    from kgen.ir.dtypes import FLOAT32
 
-    registers = INSTRUCTION_SETS[target.name].registers
-    return render("stream/shared.cpp.j2", lanes=target.lanes(FLOAT32), registers=registers)
+    return render("stream/shared.cpp.j2", lanes=target.lanes(FLOAT32), registers=target.registers)
 
 
 def _floats(stage: Stage) -> int:

@@ -6,7 +6,6 @@ from exported_programs import build, calls_of, operands, results, write_main
 from toolchains import STRICT, compiler_for, run
 
 import kgen
-from kgen.codegen.unit import INSTRUCTION_SETS
 from kgen.ir.targets import AVX2, AVX512, NEON, PORTABLE
 from kgen.runtime.target import runnable_targets
 
@@ -49,7 +48,7 @@ def test_inline_overloads_in_a_loop_built_with_ofast(family, target, tmp_path):
     loops = []
     for call in CALLS:
         scalar = {"float32": "float", "float64": "double"}[call.dtype]
-        register = INSTRUCTION_SETS[target.name].native[call.dtype == "float64"]
+        register = target.native[call.dtype == "float64"]
         loops.append(f"""
             void {call.symbol}(const {scalar}* x, {scalar}* y, size_t n) {{
               for (size_t i = 0, lanes = sizeof({register}) / sizeof *x; i < n; i += lanes) {{

@@ -94,6 +94,11 @@ def test_two_operands(formula, point, value, slopes):
     assert [slope[0] for slope in f.vjp(*floats(1, *point))] == close(list(slopes))
 
 
+def test_second_derivatives_of_whole_powers_at_zero():
+    f = kgen.activation(lambda x, p: x**p).diff("x").diff("x")
+    assert f(np.float32(0), np.float32([0, 1, 2, 3])).tolist() == [0, 0, 2, 0]
+
+
 def test_a_removable_singularity_in_a_second_derivative():
     f = kgen.activation(lambda x: 1 if x == 0 else (exp(x) - 1) / x)
     assert f.grad.grad(*floats(0))[0] == close(1 / 3)
@@ -152,6 +157,8 @@ def test_an_equation_that_holds_on_a_stretch_is_no_point_branch(formula):
         (lambda m, n, r: 6.674e-11 * m * n / r**2, (6e24, 2e30, 1.5e11)),
         (lambda k, m: (1.0546e-34 * k) ** 2 / (2 * m), (1e10, 9.11e-31)),
         (lambda x, y: sqrt(x * x + y * y), (3e-30, 4e-30)),
+        (lambda x, y: sqrt(1 + x * y) - 1, (1e30, 1e30)),
+        (lambda x, y: log(1 + x / y), (1e30, 1e-30)),
     ],
 )
 def test_physical_units_in_float32(formula, point):

@@ -41,9 +41,8 @@ def _partials(x: Node, p: Node) -> tuple[Node | None, Node | None]:
     if x.number is not None and x.number > 0:
         return None, power(x, p) * log(x)
     # Subtracting 1 from a small exponent would round away most of it.
-    by_x = select(abs(p) > 0, p * power(x, p - 1), 0)
-    by_x = select((abs(p) < 0.5) & (abs(x) > 0), p * power(x, p) / x, by_x)
-    return by_x, select((abs(x) > 0) | (p < 0), power(x, p) * log(x), 0)
+    by_x = select((abs(p) < 0.5) & (abs(x) > 0), p * power(x, p) / x, p * power(x, p - 1))
+    return select(abs(p) > 0, by_x, 0), select((abs(x) > 0) | (p < 0), power(x, p) * log(x), 0)
 
 
 def _series_tail(square: Ball) -> Ball:

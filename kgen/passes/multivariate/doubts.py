@@ -14,7 +14,7 @@ from kgen.ir.ranges import analyse
 from kgen.passes.algebra import ADDITIVE
 
 _MOST_WATCHED = 6
-_SHRINKING = (fn.sqrt, fn.rsqrt, fn.cbrt, fn.log, fn.power)
+_SHRINKING = (fn.sqrt, fn.rsqrt, fn.cbrt, fn.log, fn.log2, fn.log10, fn.log1p, fn.asinh, fn.acosh, fn.power)
 
 
 def out_of_range(formula: Node, steps: Mapping[Node, Node], m: Machine) -> Node:
@@ -23,13 +23,16 @@ def out_of_range(formula: Node, steps: Mapping[Node, Node], m: Machine) -> Node:
     Physical units reach such sizes, and the samples do not. The mask is constant if no product can.
     """
     sized: dict[Node, bool] = {}  # whether a node has the size of a product
+    feeding: dict[Node, list[Node]] = {}  # the products that reach it, also through the inside of a part
     risky: list[Node] = []
     for node in walk([formula]):
         products = [arg for arg in node.args if sized[arg]]
+        hidden = [product for arg in node.args if arg not in steps for product in feeding[arg]]
+        feeding[node] = list(dict.fromkeys(products + hidden))
         repaired = not all(arg in steps for arg in node.args)  # a part, which holds for all of its inputs
         sized[node] = bool(products) and not repaired and not node.is_condition and node.op is not Op.CALL
-        if node.op is Op.CALL and node in steps and node.value in _SHRINKING:
-            risky += products
+        if node.op is Op.CALL and node.value in _SHRINKING:
+            risky += feeding[node]
         elif node.op in (Op.MUL, Op.DIV) and not repaired and all(map(_sizeable, node.args)):
             # In g * x * x, the first product lies between g and the result.
             risky += [arg for arg in products if not set(node.args) & set(arg.args)]
