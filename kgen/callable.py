@@ -135,6 +135,7 @@ class Activation(Specification):
     def check(self, dtype: DTypeLike = "float32", exhaustive: bool = False, target: str | None = None) -> Any:
         """Measure the compiled value and derivative. The report has `.passed`, worst errors and inputs."""
         from kgen.check import check
+        from kgen.runtime.threads import get_num_threads
 
         def run(request: Request) -> Callable[..., Any]:
             compiled = routine(request, self.name, several=True, warn=False)
@@ -142,7 +143,7 @@ class Activation(Specification):
 
         passed = tuple(name for name in self.operands if name in self.required or name == self._first)
         request = self.request(passed, _working_type(dtype), target, ((), (self._first,)))
-        return check(request, run, exhaustive)
+        return check(request, run, exhaustive, get_num_threads())
 
     @cached_property
     def ufunc(self) -> np.ufunc:

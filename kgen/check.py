@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +25,8 @@ from kgen.passes.univariate.survey import Survey
 Compiled: TypeAlias = Callable[..., Sequence[Any]]  # from operand arrays to output arrays
 
 _SEED = 1
-_CHUNK = 2**15  # floats that stay in the cache
+_CHUNK = 2**16  # floats that stay in the cache
+_BLOCK = 2**22  # floats that a thread takes at a time
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ class AccuracyReport:
 
 
 @np.errstate(all="ignore")
-def check(request: Request, run: Callable[[Request], Compiled], exhaustive: bool) -> AccuracyReport:
+def check(
+    request: Request, run: Callable[[Request], Compiled], exhaustive: bool, threads: int = 1
+) -> AccuracyReport:
     if exhaustive and (request.dtype is not FLOAT32 or len(request.operands) != 1):
         raise ValueError(
             "An exhaustive check needs float32 and one operand. Bind the others, or leave exhaustive out."
@@ -63,7 +68,7 @@ def check(request: Request, run: Callable[[Request], Compiled], exhaustive: bool
             body, contract = prepared(formula, names, request)
             name = output_name(request, names, index)
             if exhaustive:
-                error, point, count = _Sweep(single, index, body, contract, run).worst(name)
+                error, point, count = _Sweep(single, index, body, contract, run).worst(name, threads)
             else:
                 error, point, count = _sample(single, index, body, contract, run(single))
             verdicts.append(Verdict(name, error, contract.bound if contract.promised else None, point, count))
@@ -108,31 +113,34 @@ class _Sweep:
         steeper = replace(wide, derivatives=((*request.derivatives[0], *request.operands),))
         self.kernel, self.exact, self.slope = (_output(run(each), index) for each in (request, wide, steeper))
         self.contract = contract
+        self.seen = 0.0  # an error that some input has. A race between threads only costs time
         self.periodic = any(node.op is Op.CALL and node.value.periodic for node in walk([body]))
 
-    def worst(self, name: str) -> tuple[float, tuple[float, ...], int]:
+    def worst(self, name: str, threads: int) -> tuple[float, tuple[float, ...], int]:
+        # From 1 upwards: a realistic worst error early on lets most later inputs be dismissed quickly.
+        starts = np.roll(np.arange(0, 2**32, _BLOCK), -FLOAT32.encode(1) // _BLOCK).tolist()
+        style = "{l_bar}{bar}| {remaining}"
+        with ThreadPool(threads) as pool:
+            blocks = pool.imap(self._worst_of_block, starts)
+            found = list(tqdm(blocks, name, len(starts), leave=False, disable=None, bar_format=style))
+        error, where = max(found, key=itemgetter(0))
+        return error, (where,), 2**32
+
+    @np.errstate(all="ignore")
+    def _worst_of_block(self, first: int) -> tuple[float, float]:
         worst, where = 0.0, 0.0
         offsets = np.arange(_CHUNK, dtype=np.uint32)
-        # From 1 upwards: a realistic worst error early on lets most later inputs be dismissed quickly.
-        starts = np.roll(np.arange(0, 2**32, _CHUNK, dtype=np.uint32), -FLOAT32.encode(1) // _CHUNK)
-        for start in tqdm(
-            starts,
-            desc=name,
-            unit="floats",
-            unit_scale=_CHUNK,
-            leave=False,
-            disable=None,
-            bar_format="{l_bar}{bar}| {remaining}",
-        ):
+        for start in range(first, first + _BLOCK, _CHUNK):
             x = (offsets + start).view(np.float32)
             got, exact = self.kernel(x), self.exact(x.astype(np.float64))
             least_unit = np.maximum(np.abs(exact) * 2.0**-24, self.contract.floor)
-            cleared = (np.abs(got - exact) <= worst * least_unit) | (got == exact.astype(np.float32))
+            cleared = (np.abs(got - exact) < self.seen * least_unit) | (got == exact.astype(np.float32))
             if not cleared.all():
                 errors = self._errors(x[~cleared], got[~cleared], exact[~cleared])
                 if errors.max() > worst:
                     worst, where = float(errors.max()), float(x[~cleared][errors.argmax()])
-        return worst, (where,), 2**32
+                    self.seen = max(self.seen, worst)
+        return worst, where
 
     def _errors(self, narrow: Any, got: Any, exact: Floats) -> Floats:
         contract, x = self.contract, narrow.astype(np.float64)

@@ -153,11 +153,12 @@ class Machine:
         """abs(x), with its range noted."""
         span = self.range(x)
         if span.low > 0 or span.high < 0:
-            return x if span.low > 0 else -x
-        return self.known(abs(x), 0, max(-span.low, span.high))
+            return x if span.low > 0 else self.known(_opposite(x) or -x, -span.high, -span.low)
+        return self.known(abs(_opposite(x) or x), 0, max(-span.low, span.high))
 
     def negative(self, x: Node) -> Node:
-        return x.args[0] > 0 if x.op is Op.NEG else x < 0
+        opposite = _opposite(x)
+        return opposite > 0 if opposite else x < 0
 
     def clamp(self, x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
         """`x` held between the bounds, at no cost where it is known to be. NaN comes through."""
@@ -233,3 +234,10 @@ class Machine:
         exponent = apply(Op.BIT_OR, apply(Op.SHIFT_RIGHT, shifted, value=width), 2**width)
         fraction = apply(Op.BIT_AND, shifted, self.bits((1 << width) - 1))
         return exponent - (2**width + self.dtype.bias + excess), apply(Op.INT_ADD, fraction, self.bits(least))
+
+
+def _opposite(x: Node) -> Node | None:
+    """-x, if `x` is spelt with a minus sign. The two then share whatever depends only on their size."""
+    if x.op is Op.MUL and (x.args[0].number or 0) < 0:
+        return -x.args[0] * x.args[1]
+    return x.args[0] if x.op is Op.NEG else None

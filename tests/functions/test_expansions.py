@@ -178,4 +178,6 @@ def test_related_functions_share_their_work(dtype):
         x = var("x", dtype)
         sigmoid, sine = fn.sigmoid.expand(m, x), fn.sin.expand(m, x)
         assert len(walk([sigmoid, fn.sigmoid.expand(m, -x)])) <= len(walk([sigmoid])) + 3
+        rising, falling = (fn.sigmoid.expand(m, factor * x) for factor in (1.7, -1.7))
+        assert len(walk([rising, falling])) <= len(walk([rising])) + 3
         assert len(walk([sine, fn.cos.expand(m, x)])) <= len(walk([sine])) + 8

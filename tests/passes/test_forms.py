@@ -114,6 +114,14 @@ def test_a_long_formula_is_lowered():
     )
 
 
+@pytest.mark.parametrize("target", ["avx2", "neon"])
+def test_the_steep_edges_of_wide_pieces(target):
+    x = np.arange(*np.float32([-3, -7]).view("int32"), 7, dtype="int32").view("float32")
+    (y,) = evaluate([output(activations.gelu, target)], {"x": x}, TARGETS[target])
+    want, slope = activations.gelu.value_and_grad(x.astype("float64"))
+    assert np.max(np.abs((y - want) / (slope * np.spacing(x)))) <= 4
+
+
 @pytest.mark.parametrize("name", ["lisht", "tanhshrink"])
 def test_every_float_of_a_stretch_where_quotients_round_badly(name):
     x = np.arange(*np.float32([7, 7.5]).view("int32"), dtype="int32").view("float32")

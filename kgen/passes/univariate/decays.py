@@ -4,7 +4,6 @@ Such a form is right all the way out, with no table and no rare path. Where the 
 polynomials are in the exponential too, and whatever is built from sigmoids is exactly such a quotient.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -21,11 +20,10 @@ from kgen.passes.expand import expand
 from kgen.passes.univariate.landmarks import X
 from kgen.passes.univariate.rationals import IDENTITY, Fitter, Rational, Shape, Variable
 from kgen.passes.univariate.survey import Span, Survey
-from kgen.passes.univariate.whole import Whole
 
 _FAR = {1: 2.0**40, 2: 2.0**12}  # where to look, by the exponent's order; balls of erfc blur further out
 # In powers of e: where the samples lie thick and where thin, and how far the variable may grow.
-_BODY, _TAIL, _MOST_GROWTH = 7, (9, 12, 16, 22, 30, 45), 45
+_BODY, _TAIL, MOST_GROWTH = 7, (9, 12, 16, 22, 30, 45), 45
 _EXACT_DEGREES = 4
 
 
@@ -46,25 +44,21 @@ class Fading:
         )
 
 
-def decays(whole: Whole, low: float, high: float, root: int) -> Iterator[Rational]:
-    """Forms that run from where a tail reaches 0 to the other edge of the span, or to the end beyond it."""
-    survey = whole.survey
-    for side, end in whole.ends.items():
-        if end.constant != 0 or not (fading := _fading(survey, side)):
-            continue
-        inner, other, rate = high if side < 0 else low, whole.ends.get(-side), fading.rate
-        if fading.order == 1 and other and rate * inner < rate * other.start < _MOST_GROWTH:
-            inner = other.start
-        span = min(end.start, inner), max(end.start, inner)
-        if any(span[0] < corner < span[1] for corner in survey.corners):
-            continue
-        if fading.order == 1 and rate * inner <= _MOST_GROWTH:
-            yield from _in_the_exponential(survey, span, fading, rate * inner)
-        elif fading.order == 2 and inner == 0:
-            yield from _in_x(survey, span, fading, root)
+def decays(survey: Survey, fading: Fading, outer: float, inner: float, root: int = 0) -> list[Rational]:
+    """From `outer`, where the tail reaches 0, inwards. `root` is the order of a root at 0. Cheapest first."""
+    span = min(outer, inner), max(outer, inner)
+    if any(span[0] < corner < span[1] for corner in survey.corners):
+        return []
+    if fading.order == 1 and fading.rate * inner <= MOST_GROWTH:
+        found = _in_the_exponential(survey, span, fading, fading.rate * inner)
+    else:
+        found = (
+            [_in_x(survey, outer, inner, fading, root)] if fading.order == 2 and outer * inner >= 0 else []
+        )
+    return sorted(filter(None, found), key=lambda form: form.cost)
 
 
-def _fading(survey: Survey, side: int) -> Fading | None:
+def find_fading(survey: Survey, side: int) -> Fading | None:
     with balls.precision(256):
         for order, distance in _FAR.items():
             far = arb(side * distance)
@@ -78,7 +72,7 @@ def _fading(survey: Survey, side: int) -> Fading | None:
     return None
 
 
-def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) -> Iterator[Rational]:
+def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) -> list[Rational | None]:
     """`top` is the largest exponent."""
     most, envelope, bottom = 2 + survey.m.dtype.bits // 4, fading.envelope(survey, span), min(top, 0)
     body = (top + bottom - _BODY) / 2 + (top - bottom + _BODY) / 2 * chebyshev_points(5 * most)
@@ -88,14 +82,13 @@ def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) 
         # Past the degree of an exact quotient the fit is singular, so the low ones are tried in turn.
         exact = next(filter(None, (fitter.fit(d - 1, d) for d in degrees[:_EXACT_DEGREES])), None)
         if quotient := exact or fitter.least([(d - 1, d) for d in degrees[_EXACT_DEGREES:]]):
-            polynomial = fitter.least([(d, 0) for d in range(2 * most)]) if top <= 0 else None
-            yield from filter(None, (quotient, polynomial))
-            return
+            return [quotient, fitter.least([(d, 0) for d in range(2 * most)]) if top <= 0 else None]
+    return []
 
 
-def _in_x(survey: Survey, span: Span, fading: Fading, root: int) -> Iterator[Rational]:
+def _in_x(survey: Survey, outer: float, inner: float, fading: Fading, root: int) -> Rational | None:
     degrees, excess = range(1, 3 + survey.m.dtype.bits // 5), fading.power - root
-    share = (1 + chebyshev_points(5 * degrees[-1])) / 2
-    shape = Shape(IDENTITY, range(root, root + 1), fading.envelope(survey, span))
-    fitter = Fitter(survey, span, sum(span) * share / (4 - 3 * share), shape)  # thickest near 0
-    yield from filter(None, [fitter.least([(d + excess, d) for d in degrees if d + excess >= 0])])
+    span, share = (min(outer, inner), max(outer, inner)), (1 + chebyshev_points(5 * degrees[-1])) / 2
+    x = inner + (outer - inner) * share / (4 - 3 * share)  # thickest at the inner edge
+    fitter = Fitter(survey, span, x, Shape(IDENTITY, range(root, root + 1), fading.envelope(survey, span)))
+    return fitter.least([(d + excess, d) for d in degrees if d + excess >= 0])

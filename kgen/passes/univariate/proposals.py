@@ -10,8 +10,7 @@ from flint import arb
 from kgen.approx import limits
 from kgen.approx.fit import Floats
 from kgen.ir.ops import LONGEST_INLINE_PATH
-from kgen.passes.cost import branch_cost, straight_cost, usual_path
-from kgen.passes.univariate.decays import decays
+from kgen.passes.cost import branch_cost
 from kgen.passes.univariate.layouts import Even, Layout, covering
 from kgen.passes.univariate.rationals import rational
 from kgen.passes.univariate.survey import Span, Survey
@@ -49,7 +48,7 @@ def propose(whole: Whole, traffic: Traffic, even_or_odd: bool) -> list[tuple[flo
     ranked = list(best_of_kind.values())[:_MOST_TRIALS]
     if not ranked or ranked[0][0] > _LEAST_QUOTIENT_COST[survey.m.dtype.bits]:
         quotients = [each for span in spans[:2] if (each := rational(survey, *span, root, even_or_odd))]
-        quotients += decays(whole, low, high, root)
+        quotients += whole.fading_cores(low, high, root)
         ranked += zip(_estimates(quotients, whole, traffic), quotients, strict=True)
     return sorted(ranked, key=lambda each: each[0])
 
@@ -123,7 +122,6 @@ def _estimates(cores: Sequence[Core], whole: Whole, traffic: Traffic) -> list[fl
     if not cores:
         return []
     m = whole.survey.m
-    step_cost = straight_cost(usual_path(whole.repairer.base.build(whole.survey.input)), m)
     fast: Floats = np.array([core.cost for core in cores])[:, None]
     costs = fast
     for side in whole.sides:
@@ -133,7 +131,7 @@ def _estimates(cores: Sequence[Core], whole: Whole, traffic: Traffic) -> list[fl
         )
         outside = traffic.mass(edges, math.inf) if side > 0 else traffic.mass(-math.inf, edges)
         outside *= 1 + whole.folded
-        beyond = branch_cost(outside, fast, step_cost, step_cost > 0.8 * LONGEST_INLINE_PATH, m)
+        beyond = branch_cost(outside, fast, whole.step_cost, whole.step_cost > 0.8 * LONGEST_INLINE_PATH, m)
         if end := whole.ends.get(side):
             beyond[side * (edges - end.start) >= 0] = end.cost
         tailed = np.array([tail is not None for tail in tails])[:, None]

@@ -61,6 +61,11 @@ class Rational:
         return straight_cost(usual_path(self._quotient(self.survey.input)), self.survey.m)
 
     def form(self, end: Callable[[Node, Node], Node]) -> Form | None:
+        """As a core. It has no tail of its own for `end` to finish."""
+        return self.measured()
+
+    def measured(self) -> Form | None:
+        """None if rounding costs too much."""
         m, bounds = self.survey.m, self.survey.bounds
         samples = self.survey.samples[self.survey.within(*self.span)]
         reach = np.where(samples.value == 0, 0, self.survey.contract.bound * samples.unit)

@@ -11,6 +11,7 @@ from kgen.ir.errorfree import two_product, two_sum
 from kgen.ir.graph import walk
 from kgen.passes.cost import straight_cost
 from kgen.passes.univariate.layouts import Layout
+from kgen.passes.univariate.rounding import worst_rounding
 from kgen.passes.univariate.survey import Survey
 
 
@@ -83,6 +84,12 @@ class Table:
 
     def least(self, rows: slice) -> float:
         return float(self._value[rows].min())
+
+    def rounding(self, rows: slice, coefficients: Floats) -> Floats:
+        """Each piece's worst error from evaluation. It is large where a function falls steeply."""
+        errors = worst_rounding(coefficients, self.grid.t[rows], self.grid.survey.m) * self._weight[rows]
+        worst: Floats = errors.max(axis=1)
+        return worst
 
     def fit(self, rows: slice, terms: int) -> tuple[Floats, Floats]:
         """Each piece's coefficients and worst error."""

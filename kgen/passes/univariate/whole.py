@@ -1,6 +1,7 @@
 """A whole function from a fit of its core, where inputs are likely, and what is right on each side of it."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property, partial, reduce
 from operator import or_
 from typing import TypeAlias
@@ -8,6 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from kgen.ir.node import Node, maximum, minimum, select
+from kgen.passes.cost import straight_cost, usual_path
+from kgen.passes.univariate.decays import MOST_GROWTH, Fading, decays, find_fading
 from kgen.passes.univariate.ends import End, find_end
 from kgen.passes.univariate.rationals import Rational
 from kgen.passes.univariate.repair import Repairer
@@ -17,6 +20,7 @@ from kgen.passes.univariate.windows import Window
 Core: TypeAlias = Window | Rational
 Edges: TypeAlias = dict[int, float]  # by side: -1 is below, and 1 above
 
+_ENDING_COST = 3  # of a clamp, a comparison and a select
 _ABOVE_SUBNORMALS = 256  # results this near the least normal number have subnormal intermediates
 
 
@@ -32,6 +36,23 @@ class Whole:
     @cached_property
     def ends(self) -> dict[int, End]:
         return {side: end for side in self.sides if (end := find_end(self.survey, side))}
+
+    @cached_property
+    def fadings(self) -> dict[int, Fading]:
+        vanishing = [side for side, end in self.ends.items() if end.constant == 0]
+        return {side: fading for side in vanishing if (fading := find_fading(self.survey, side))}
+
+    @cached_property
+    def step_cost(self) -> float:
+        return straight_cost(usual_path(self.repairer.base.build(self.survey.input)), self.survey.m)
+
+    def fading_cores(self, low: float, high: float, root: int) -> Iterator[Rational]:
+        """From where a tail reaches 0 to the other edge of the span, or on to the end beyond that."""
+        for side, fading in self.fadings.items():
+            inner, other = high if side < 0 else low, self.ends.get(-side)
+            if fading.order == 1 and other and fading.rate * inner < fading.rate * other.start < MOST_GROWTH:
+                inner = other.start
+            yield from decays(self.survey, fading, self.ends[side].start, inner, root)
 
     def without_core(self) -> Form:
         return self.repairer.repaired(self.bounds[-1], self.bounds[1])
@@ -58,7 +79,8 @@ class Whole:
         at_edges = dict(zip(edges, survey.run(fit.build(survey.input), np.array([low, high])), strict=True))
         others = [side for side in settled if side != tail_side]
         clamped = {side: edges[side] for side in others if at_edges[side] == settled[side].constant}
-        rest = self._rest(edges | {side: self.bounds[side] for side in open_sides}, edges)
+        fading = self._fading_tail(open_sides[0], edges[open_sides[0]]) if len(open_sides) == 1 else None
+        rest = fading or self._rest(edges | {side: self.bounds[side] for side in open_sides}, edges)
 
         def build(x: Node) -> Node:
             y = fit.build(_held(x, clamped))
@@ -74,6 +96,19 @@ class Whole:
         ]
         notes += [f"elsewhere, on a rare path: {rest.notes[0]}", *rest.notes[1:]] if open_sides else []
         return Form(build, (*fit.notes, *notes))
+
+    def _fading_tail(self, side: int, edge: float) -> Form | None:
+        """What lies beyond the core, if a fit there is cheaper than the formula."""
+        if side not in self.fadings:
+            return None
+        stop = self.ends[side].start
+        for fit in decays(self.survey, self.fadings[side], stop, edge):
+            if fit.cost + _ENDING_COST < self.step_cost and (form := fit.measured()):
+                return Form(
+                    lambda x: select(_beyond(x, side, stop), 0, form.build(_held(x, {side: stop}))),
+                    form.notes,
+                )
+        return None
 
     def _rest(self, reach: Edges, hole: Edges) -> Form:
         """The formula, repaired. A tail stops short of subnormal numbers, which are slow."""

@@ -83,10 +83,13 @@ class Window:
         """None if rounding the coefficients costs too much. `end(x, y)` finishes a tail beyond the table."""
         grid, tail, power = self.table.grid, self.tail, self.table.power
         coefficients, errors = self.table.fit(self.rows, self.terms)
+        rounding = self.table.rounding(self.rows, coefficients)
         if tail:
             outer = slice(tail.rows.start - self.rows.start, tail.rows.stop - self.rows.start)
             coefficients[outer], errors[outer] = tail.table.fit(tail.rows, self.terms)
-        if not errors.max() <= 1.15 * self.table.allowed:
+            rounding[outer] = tail.table.rounding(tail.rows, coefficients[outer])
+        overall = (errors + rounding).max() + power
+        if not (errors.max() <= 1.15 * self.table.allowed and overall <= grid.survey.contract.bound):
             return None
         m, pieces, bounds = grid.survey.m, grid.pieces[self.rows], self._bounds(errors)
         entries = np.zeros((1 << (self.count - 1).bit_length(), self.terms))
