@@ -1,7 +1,9 @@
 """Operands that are not NumPy's go to an adapter, chosen by their type and imported on first need."""
 
 from collections.abc import Callable
+from functools import reduce
 from importlib import import_module
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,10 @@ def adapter_for(operands: tuple[Any, ...]) -> Adapter | None:
 
 def summed_to(gradient: Any, operand: Any) -> Any:
     """An adapter's gradient, summed in doubles over the axes along which `operand` was broadcast."""
+    if hasattr(type(gradient), "data_vars"):  # an xarray Dataset, whose variables may share one operand
+        if hasattr(type(operand), "data_vars"):
+            return gradient.map(lambda part: summed_to(part, operand[part.name]))
+        return reduce(add, [summed_to(part, operand) for part in gradient.values()])
     is_labelled = hasattr(gradient, "dims") and hasattr(operand, "dims")  # xarray broadcasts by name
     shape = np.shape(operand) if hasattr(gradient, "shape") else ()
     if is_labelled and hasattr(operand, "shape"):

@@ -103,6 +103,16 @@ def test_dask_tells_numbers_apart():
     assert_array_equal(pair(x, 3.0)[0] - pair(x, 2.0)[0], np.ones_like(X))
 
 
+def test_the_variables_of_a_dataset_share_an_operand():
+    xr = pytest.importorskip("xarray")
+    data = xr.Dataset({"u": (("i", "j"), np.ones((2, 3))), "v": ("j", [2.0, 2.0, 2.0])})
+    ones, row = xr.ones_like(data), xr.DataArray([1.0, 2.0, 3.0], dims="j")
+    assert add.vjp(ones, data, 2.0)[1] == 12
+    xr.testing.assert_equal(add.vjp(ones, data, row)[1], 0 * row + 4)
+    each = add.vjp(ones, data, xr.Dataset({"u": row, "v": 2.0}))[1]
+    xr.testing.assert_equal(each, xr.Dataset({"u": 0 * row + 2, "v": 6.0}))
+
+
 def test_an_xarray_gradient_has_the_dimensions_of_its_operand():
     xr = pytest.importorskip("xarray")
     x = xr.DataArray(X, dims=["row", "column"])
