@@ -119,10 +119,8 @@ class Machine:
         return total
 
     def looks_up(self, entries: int) -> bool:
-        """Whether a table of this length takes just one instruction."""
-        if self.target.register_bits == 512:
-            return entries <= 2 * self.target.lanes(self.dtype)
-        return self.target.register_bits == 256 and self.dtype.bits == 32 and entries <= 8
+        """Whether a table of this length costs less than two FMAs."""
+        return any(entries * self.dtype.bits // 8 <= size and cost < 2 for size, cost in self.target.tables)
 
     def lookup(self, table: Sequence[Number], index: Node) -> Node:
         """The entry at the low bits of `index`. The table's length is a power of two."""

@@ -23,7 +23,7 @@ class Target:
     streams: bool = False  # whether it has stores that bypass the cache
     needs: tuple[str, ...] = ()  # of the CPU, by NumPy's names
 
-    # Costs, in FMAs.
+    # Costs, in FMAs. Those of NEON and portable are estimates.
     tables: tuple[tuple[int, float], ...] = ()  # those worth trying: at most this many bytes, and a lookup
     division: float = 5
     queueing: float = 6  # setting a vector's rare lanes aside, and putting them back

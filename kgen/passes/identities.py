@@ -7,6 +7,7 @@ from itertools import islice
 
 from kgen.approx import functions as fn
 from kgen.ir.function import Function
+from kgen.ir.graph import rewrite
 from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
 from kgen.passes.algebra import ADDITIVE, Product, argument, raised, rational, scaled, split, terms_of, total
@@ -142,6 +143,17 @@ def of_call(node: Node) -> Node:
     if function is fn.exp:
         return const(1) if u.number == 0 else argument(u, fn.log) or node
     return node
+
+
+def for_reference(formula: Node) -> Node:
+    """The formula for ball arithmetic, in which no precision tells erf(-100) from -1 inside log1p."""
+
+    def rule(node: Node) -> Node | None:
+        u = argument(node, fn.log1p)
+        whole = u and of_sum(Product.of(const(1)), Product.of(u))
+        return select(u < -HALF, of_call(fn.log(whole)), node) if u and whole else None
+
+    return rewrite(formula, rule)
 
 
 def _tanh_of_softplus(u: Node) -> Node:

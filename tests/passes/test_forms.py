@@ -48,6 +48,34 @@ def test_a_fading_tail_needs_no_rare_path_in_float64(f, envelope, target):
     assert Op.RARELY not in {node.op for node in walk(kernel.outputs)}
 
 
+def test_a_shifted_tail_survives_flush_to_zero():
+    torch = pytest.importorskip("torch")
+    f, x = kgen.activation(lambda x: x * math.tanh(math.log(1 + math.exp(x + 12)))), np.float32([-88])
+    f(x)  # compiles with subnormals on
+    assert torch.set_flush_denormal(True)
+    try:
+        y = f(x)
+    finally:
+        torch.set_flush_denormal(False)
+    assert y == pytest.approx(-88 * math.exp(-76), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("f", "around", "bound"),
+    [
+        (kgen.activation(lambda x: x * x / (1 + math.exp(x)) ** 2), 1.8986048, 4),
+        (kgen.activation(lambda x: math.tanh(math.log(1 + math.exp(1.702 * x)))).grad, 17.11065, 8),
+        (kgen.activation(lambda x: x * (1 + math.erf(x - 2.5))).grad, 0.0010288897, 8),
+    ],
+)
+def test_inputs_beside_and_between_patches(f, around, bound):
+    x = (np.float32(around).view("int32") + np.arange(-50_000, 50_000, dtype="int32")).view("float32")
+    (y,) = evaluate([output(f, "avx2")], {"x": x}, TARGETS["avx2"])
+    want, slope = f.value_and_grad(x.astype("float64"))
+    unit = np.maximum(np.abs(np.spacing(want.astype("float32"))), np.abs(slope * np.spacing(x)))
+    assert np.max(np.abs(y - want) / unit) <= bound
+
+
 def test_a_part_of_a_larger_formula_is_fitted_whole():
     gated = kgen.activation(lambda x, bias, up: activations.mish(x + bias) * up)
     assert operations(gated) <= operations(activations.mish) + 6

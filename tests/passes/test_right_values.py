@@ -52,6 +52,8 @@ def close(expected):
         (lambda x: x * log(x), 0, 0, -INF),
         (lambda x: sqrt(max(x, 0)), -1, 0, 0),
         (lambda x: sqrt(x) if x > 0 else x, -4, -4, 1),
+        (lambda x: math.log1p(erf(x)), -100, -10005.178, 200.01),
+        (lambda x: erf(exp(exp(-x))), -1e9, 1, 0),
         # A true pole, an input outside the domain, and a wave with no limit.
         (lambda x: 1 / (x - 2) ** 2, 2, INF, -INF),
         (lambda x: x * log(x), -1, NAN, NAN),
@@ -163,6 +165,16 @@ def test_an_equation_that_holds_on_a_stretch_is_no_point_branch(formula):
 )
 def test_physical_units_in_float32(formula, point):
     assert kgen.activation(formula)(*floats(*point))[0] == close(formula(*point))
+
+
+def test_the_limits_of_a_part_survive_the_guard_on_products():
+    assert kgen.activation(lambda p, q: p * log(p / q) - p + q)(*floats(0, 0.3))[0] == close(0.3)
+    assert kgen.activation(lambda x, y: y * math.asinh(x / y))(*floats(2, INF))[0] == close(2)
+
+
+def test_the_tail_of_a_part_is_kept_for_other_factors_to_magnify():
+    f = kgen.activation(lambda x, y: tanh(exp(x)) / y)
+    assert f(*floats(-95, 1e-30))[0] == pytest.approx(5.52108e-12, rel=3e-5, abs=0)
 
 
 def test_a_far_threshold_keeps_its_arm():

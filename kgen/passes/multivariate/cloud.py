@@ -14,6 +14,7 @@ from kgen.approx.fit import Floats
 from kgen.approx.reference import Reference
 from kgen.ir.node import Node, truth
 from kgen.passes.conditionals import undefined
+from kgen.passes.identities import for_reference
 from kgen.passes.multivariate.series import find_singularities
 
 _MOST_SAMPLES = 2500
@@ -23,7 +24,7 @@ class Cloud:
     """Exact values at scattered points. `steps` bounds the operations that finding them may take."""
 
     def __init__(self, formula: Node, contract: Contract, steps: int, seed: int = 0) -> None:
-        self.contract, self.reference = contract, Reference(formula, undefined(formula))
+        self.contract, self.reference = contract, Reference(for_reference(formula), undefined(formula))
         names = sorted(formula.variables)
         count = min(max(steps // (self.reference.size * (len(names) + 1)), 4), _MOST_SAMPLES)
         self.points = sampling.cloud(names, contract.dtype, count, seed)

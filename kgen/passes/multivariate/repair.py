@@ -13,7 +13,7 @@ from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
 from kgen.ir.machine import Machine
-from kgen.ir.node import Node, select, truth, var
+from kgen.ir.node import Node, isnan, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
 from kgen.passes.expand import expand
@@ -41,7 +41,8 @@ def repair(formula: Node, steps: Mapping[Node, Node], cloud: Cloud, m: Machine) 
         return evaluate([node], cloud.points, m.target)[0]
 
     if m.dtype is FLOAT32 and (lost := out_of_range(formula, steps, m)).op is not Op.TRUTH:
-        fast = m.rarely(lost, widen(formula, m, operands), fast)
+        wide = widen(formula, m, operands)  # it lacks the limits that the parts have, as x * log(x / y) at 0
+        fast = m.rarely(lost, select(isnan(wide), fast, wide), fast)
         guard = ["where a product leaves the range: twice the precision"]
     got = run(fast)
     tried = [Outcome(fast, tuple(guard), cloud.errors(got, excuse=True))]

@@ -4,6 +4,7 @@ Such a form is right all the way out, with no table and no rare path. Where the 
 polynomials are in the exponential too, and whatever is built from sigmoids is exactly such a quotient.
 """
 
+import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -13,6 +14,7 @@ from flint import arb
 from kgen.approx import balls
 from kgen.approx import functions as fn
 from kgen.approx.fit import chebyshev_points
+from kgen.approx.functions.common import LN2
 from kgen.ir.ranges import Range
 from kgen.ir.text import as_text
 from kgen.passes.algebra import raised
@@ -23,7 +25,7 @@ from kgen.passes.univariate.survey import Span, Survey
 
 _FAR = {1: 2.0**40, 2: 2.0**12}  # where to look, by the exponent's order; balls of erfc blur further out
 # In powers of e: where the samples lie thick and where thin, and how far the variable may grow.
-_BODY, _TAIL, MOST_GROWTH = 7, (9, 12, 16, 22, 30, 45), 45
+_BODY, _TAIL, _MOST_GROWTH = 7, (9, 12, 16, 22, 30, 45), 45
 _EXACT_DEGREES = 4
 
 
@@ -34,6 +36,18 @@ class Fading:
     order: int
     rate: float
     power: int
+
+    def reach(self, survey: Survey, end: float) -> float:
+        """How far towards the `end` of the tail a fit may go. Where results count, its exponential must be a
+        normal number, or flush-to-zero would lose them."""
+        dtype, side = survey.m.dtype, math.copysign(1, -self.rate if self.order == 1 else end)
+        distance = (dtype.bias - 3) * float(LN2) / abs(self.rate)
+        limit = dtype.round(side * (distance if self.order == 1 else math.sqrt(distance)))
+        negligible = abs(survey.exact(np.array([limit])).value[0]) <= survey.contract.floor
+        return end if negligible or side * end < side * limit else limit
+
+    def grows_moderately(self, x: float) -> bool:
+        return self.order == 1 and self.rate * x <= _MOST_GROWTH
 
     def envelope(self, survey: Survey, span: Span) -> Variable:
         m, formula = replace(survey.m, relaxed=True), fn.exp(Fraction(self.rate) * raised(X, self.order))
@@ -49,7 +63,7 @@ def decays(survey: Survey, fading: Fading, outer: float, inner: float, root: int
     span = min(outer, inner), max(outer, inner)
     if any(span[0] < corner < span[1] for corner in survey.corners):
         return []
-    if fading.order == 1 and fading.rate * inner <= MOST_GROWTH:
+    if fading.grows_moderately(inner):
         found = _in_the_exponential(survey, span, fading, fading.rate * inner)
     else:
         found = (

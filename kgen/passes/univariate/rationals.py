@@ -60,11 +60,7 @@ class Rational:
     def cost(self) -> float:
         return straight_cost(usual_path(self._quotient(self.survey.input)), self.survey.m)
 
-    def form(self, end: Callable[[Node, Node], Node]) -> Form | None:
-        """As a core. It has no tail of its own for `end` to finish."""
-        return self.measured()
-
-    def measured(self) -> Form | None:
+    def form(self) -> Form | None:
         """None if rounding costs too much."""
         m, bounds = self.survey.m, self.survey.bounds
         samples = self.survey.samples[self.survey.within(*self.span)]
@@ -72,10 +68,11 @@ class Rational:
         least = bounds.low if bounds.low and (samples.value - reach < bounds.low).any() else -np.inf
         most = bounds.high if bounds.high and (samples.value + reach > bounds.high).any() else np.inf
 
-        degrees, envelope = (len(self.above[0]) - 1, len(self.below) - 1), self.shape.envelope
+        envelope, above = self.shape.envelope, len(self.above[0]) - 1
+        below = above + 1 if self.echo else len(self.below) - 1
         what = f"{envelope.name} times " if envelope else ""
-        what += "a quotient of polynomials" if self.echo or degrees[1] else "a polynomial"
-        what += f" of degree {max(degrees)} in {self.shape.variable.name}"
+        what += "a quotient of polynomials" if below else "a polynomial"
+        what += f" of degree {max(above, below)} in {self.shape.variable.name}"
         form = Form(
             lambda x: m.clamp(m.label(self._quotient(x), "the fitted quotient"), least, most),
             (f"from {self.span[0]:.6g} to {self.span[1]:.6g}: {what}",),

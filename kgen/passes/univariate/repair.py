@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,12 +34,17 @@ class Repairer:
             remedy: Form(partial(self._widened, remedy), (str(remedy),))
             for remedy in remedies(survey.formula)
         }
+        # Doubled precision leaves only the last rounding. Any more means that it has begun to cancel too.
+        goal = survey.contract.goal
+        self._goals = {
+            form: min(goal, 1.5) if remedy.doubled else goal for remedy, form in self._wider.items()
+        }
         self._measured: dict[Form, NDArray[np.bool_]] = {}
         self._fits = self._cuts = 0
         self._repairs: dict[tuple[int, int], list[Patch]] = {}
         where = survey.within(low, high)
         self._errors = np.zeros(len(survey.x))
-        self._errors[where] = survey.excused(survey.errors(self.base, where), where)
+        self._errors[where] = survey.excused(survey.closer_errors(self.base, where), where)
 
     def repaired(self, low: float, high: float, hole: tuple[float, float] | None = None) -> Form:
         """A form that holds from `low` to `high`, except in the `hole`."""
@@ -63,13 +69,24 @@ class Repairer:
             if (errors[run] > goal).any()
         ]
         for positive, one_side in groupby(runs, key=lambda run: self.survey.x[run[-1]] > 0):
-            found = list(one_side)
+            found = self._bridged(list(one_side))
             outer = found[-1][-1] if positive else found[0][0]
             if self.survey.reference.periodic and 4 < abs(self.survey.x[outer]) < 2**20:  # they recur
                 found = [np.sort([*np.concatenate(found), last if positive else first])]
             # Scattered misses mean that there are more between the samples.
             for run in [np.concatenate(found)] if len(found) > _MOST_STRETCHES else found:
                 yield self._reach(int(run[0]), -1, first), self._reach(int(run[-1]), 1, last)
+
+    def _bridged(self, runs: list[Any]) -> list[Any]:
+        """Samples pass by luck in a short gap between long runs, and among tiny inputs, where few lie."""
+        joined = runs[:1]
+        for run in runs[1:]:
+            last = joined[-1]
+            tiny = np.abs(self.survey.x[[last[-1], run[0]]]).max() < 2.0**-4
+            if tiny or run[0] - last[-1] <= min(len(last), len(run)):
+                run = np.concatenate([joined.pop(), run])
+            joined.append(run)
+        return joined
 
     def _reach(self, end: int, step: int, outermost: int) -> int:
         survey, known = self.survey, self.survey.samples.known
@@ -178,7 +195,7 @@ class Repairer:
 
     def _misses(self, form: Form) -> NDArray[np.bool_]:
         if form not in self._measured:
-            self._measured[form] = self.survey.excused(self.survey.errors(form)) > self.survey.contract.goal
+            self._measured[form] = self.survey.excused(self.survey.errors(form)) > self._goals[form]
         return self._measured[form]
 
 

@@ -18,6 +18,7 @@ from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range, analyse
 from kgen.passes.conditionals import specialize, undefined
+from kgen.passes.identities import for_reference
 from kgen.passes.stabilize import stabilize
 from kgen.passes.univariate.clamps import with_clamps
 from kgen.passes.univariate.landmarks import X, find_landmarks, range_edges
@@ -27,6 +28,8 @@ Span: TypeAlias = tuple[float, float]
 
 EVERYWHERE = slice(None)
 _MOST_ADDED = 600
+_MOST_REVISITED = 100
+_PLATEAU = 8  # equal samples in a row
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Survey:
         self, formula: Node, m: Machine, contract: Contract, seed: int = 0, density: float = 1
     ) -> None:
         self.formula, self.m, self.contract = formula, m, contract
-        self.reference = Reference(formula, undefined(formula))
+        self.reference = Reference(for_reference(formula), undefined(formula))
         # A bounded function must stay in range. Its derivatives need not.
         self.bounds = analyse([formula])[formula] if contract.order == 0 else Range()
         self.input = var("x", m.dtype)
@@ -57,7 +60,8 @@ class Survey:
         self.x = np.concatenate([[-math.inf], finite, [math.inf]])
         self.samples = Samples.unknown(len(self.x))
         self.samples[1:-1] = samples
-        self.probes, self._probe_samples = self._with_neighbours()
+        self._continue_plateaus()
+        self.probes, self._probe_samples = self._with_neighbours(EVERYWHERE, 512 // m.dtype.bits)
         for index in (0, len(self.x) - 1, *(self.index(mark.nearest) for mark in self.landmarks)):
             self._settle(index)
 
@@ -96,6 +100,17 @@ class Survey:
         worst: Floats = self.errors_of(got, where).max(axis=1)
         return worst
 
+    def closer_errors(self, form: Form, where: slice) -> Floats:
+        """With a longer look at the near misses. The worst sum of many roundings is a rare one."""
+        errors, goal = self.errors(form, where), self.contract.goal
+        (near,) = np.nonzero((errors > goal / 2) & (errors <= goal))
+        near = near[np.argsort(-errors[near], kind="stable")[:_MOST_REVISITED]]
+        if near.size:
+            probes, samples = self._with_neighbours(near + where.start, 256)
+            closer = samples.errors(self.run(form.build(self.input), probes)).max(axis=1)
+            errors[near] = np.maximum(errors[near], closer)
+        return errors
+
     def errors_of(self, got: Any, where: slice = EVERYWHERE) -> Floats:
         return self._probe_samples[where].errors(got)
 
@@ -122,29 +137,44 @@ class Survey:
         merged, order = np.unique(np.concatenate([x, added]), return_index=True)
         return merged, both[order]
 
-    def _with_neighbours(self) -> tuple[Floats, Samples]:
-        """Each sample and the floats after it. Where the function is straight they need no exact values of
+    def _continue_plateaus(self) -> None:
+        """Where the reference gives out on a plateau, and the formula gives NaN, demand the plateau."""
+        (known,) = np.nonzero(self.samples.known)
+        if self.reference.periodic or len(known) < _PLATEAU:
+            return
+        for last, beyond in (
+            (known[:_PLATEAU], slice(0, known[0])),
+            (known[-_PLATEAU:], slice(known[-1] + 1, None)),
+        ):
+            levels = self.samples.value[last].astype(self.m.dtype.numpy)
+            if (levels == levels[0]).all() and len(self.x[beyond]) > 1:
+                lost = np.isnan(self.run(self.as_written().build(self.input), self.x[beyond]))
+                self.samples[np.arange(len(self.x))[beyond][lost]] = self.samples[last[:1]]
+
+    def _with_neighbours(self, rows: Any, count: int) -> tuple[Floats, Samples]:
+        """Samples and the floats after them. Where the function is straight they need no exact values of
         their own, and so show many more rounding errors at little cost."""
-        dtype, samples = self.m.dtype, self.samples
-        steps = np.arange(512 // dtype.bits)
-        spacing = ulp(self.x, dtype)
-        usable = (np.abs(self.x) < dtype.max / 2) & (self.x != 0) & np.isfinite(samples.value + samples.unit)
-        usable &= ulp(np.abs(self.x) + spacing * steps[-1], dtype) == spacing
+        dtype, x, samples, steps = self.m.dtype, self.x[rows], self.samples[rows], np.arange(count)
+        spacing = ulp(x, dtype)
+        usable = (np.abs(x) < dtype.max / 2) & (x != 0) & np.isfinite(samples.value + samples.unit)
+        usable &= ulp(np.abs(x) + spacing * steps[-1], dtype) == spacing
         usable &= not self.reference.stepping
-        usable &= np.append(np.diff(self.x) > 4 * len(steps) * spacing[:-1], False)
-        last = Samples.unknown(len(self.x))
+        usable &= np.append(np.diff(self.x), 0)[rows] > 4 * count * spacing
+        last = Samples.unknown(len(x))
         last[usable] = self.reference.sample(
-            {"x": (self.x + spacing * steps[-1])[usable]}, self.contract, drifts=False
+            {"x": (x + spacing * steps[-1])[usable]}, self.contract, drifts=False
         )
         bend = (last.value - samples.value) + (last.excess - samples.excess) - samples.drift * steps[-1]
         offsets = (last.known & (np.abs(bend) < samples.unit / 16))[:, None] * steps
         moved = np.where(offsets > 0, samples.drift[:, None] * offsets, 0)
-        wide = samples[np.repeat(np.arange(len(self.x))[:, None], len(steps), axis=1)]
-        return self.x[:, None] + spacing[:, None] * offsets, replace(wide, excess=wide.excess + moved)
+        wide = samples[np.repeat(np.arange(len(x))[:, None], count, axis=1)]
+        return x[:, None] + spacing[:, None] * offsets, replace(wide, excess=wide.excess + moved)
 
     def _settle(self, index: int) -> None:
         """At an infinity or a 0/0, demand the limit. At a corner, do not take the jump for a slope."""
         point, sample = float(self.x[index]), self.samples[index : index + 1]
+        if sample.known[0] and math.isinf(point):
+            return
         if sample.known[0]:
             beside = max(
                 *self.samples.unit[[index - 1, index + 1]],

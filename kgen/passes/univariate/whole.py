@@ -10,7 +10,7 @@ import numpy as np
 
 from kgen.ir.node import Node, maximum, minimum, select
 from kgen.passes.cost import straight_cost, usual_path
-from kgen.passes.univariate.decays import MOST_GROWTH, Fading, decays, find_fading
+from kgen.passes.univariate.decays import Fading, decays, find_fading
 from kgen.passes.univariate.ends import End, find_end
 from kgen.passes.univariate.rationals import Rational
 from kgen.passes.univariate.repair import Repairer
@@ -20,7 +20,7 @@ from kgen.passes.univariate.windows import Window
 Core: TypeAlias = Window | Rational
 Edges: TypeAlias = dict[int, float]  # by side: -1 is below, and 1 above
 
-_ENDING_COST = 3  # of a clamp, a comparison and a select
+_STOPPING_COST = 3  # of a clamp, a comparison and a select
 _ABOVE_SUBNORMALS = 256  # results this near the least normal number have subnormal intermediates
 
 
@@ -50,9 +50,10 @@ class Whole:
         """From where a tail reaches 0 to the other edge of the span, or on to the end beyond that."""
         for side, fading in self.fadings.items():
             inner, other = high if side < 0 else low, self.ends.get(-side)
-            if fading.order == 1 and other and fading.rate * inner < fading.rate * other.start < MOST_GROWTH:
+            if other and side * other.start < side * inner and fading.grows_moderately(other.start):
                 inner = other.start
-            yield from decays(self.survey, fading, self.ends[side].start, inner, root)
+            outer = fading.reach(self.survey, self.ends[side].start)
+            yield from decays(self.survey, fading, outer, inner, root) if side * inner < side * outer else ()
 
     def without_core(self) -> Form:
         return self.repairer.repaired(self.bounds[-1], self.bounds[1])
@@ -72,7 +73,7 @@ class Whole:
             )
 
         tail_side = core.tail.side if core.tail else 0
-        fit = core.form(partial(ending, tail_side))
+        fit = core.form(partial(ending, tail_side)) if isinstance(core, Window) else core.form()
         if fit is None or not survey.passes(fit, survey.within(low, high)):
             return None
         # Where the fit ends on exactly the constant that follows it, clamping the input will do.
@@ -99,16 +100,14 @@ class Whole:
 
     def _fading_tail(self, side: int, edge: float) -> Form | None:
         """What lies beyond the core, if a fit there is cheaper than the formula."""
-        if side not in self.fadings:
+        fading, survey = self.fadings.get(side), self.survey
+        if not fading or fading.reach(survey, stop := self.ends[side].start) != stop:
             return None
-        stop = self.ends[side].start
-        for fit in decays(self.survey, self.fadings[side], stop, edge):
-            if fit.cost + _ENDING_COST < self.step_cost and (form := fit.measured()):
-                return Form(
-                    lambda x: select(_beyond(x, side, stop), 0, form.build(_held(x, {side: stop}))),
-                    form.notes,
-                )
-        return None
+        fits = (
+            fit for fit in decays(survey, fading, stop, edge) if fit.cost + _STOPPING_COST < self.step_cost
+        )
+        form = next(filter(None, map(Rational.form, fits)), None)
+        return form and _stopped(form, {side: stop})
 
     def _rest(self, reach: Edges, hole: Edges) -> Form:
         """The formula, repaired. A tail stops short of subnormal numbers, which are slow."""
@@ -119,13 +118,17 @@ class Whole:
             if math.isinf(reach[side]) and side * hole[side] < side * stop < 2**12:
                 stops[side] = stop
         low, high = (reach | stops).values()
-        form = self.repairer.repaired(low, high, hole=(hole[-1], hole[1]))
+        return _stopped(self.repairer.repaired(low, high, hole=(hole[-1], hole[1])), stops)
 
-        def build(x: Node) -> Node:
-            y = form.build(_held(x, stops))
-            return reduce(lambda y, side: select(_beyond(x, side, stops[side]), 0, y), stops, y)
 
-        return Form(build, form.notes)
+def _stopped(form: Form, stops: Edges) -> Form:
+    """With 0 beyond the stops."""
+
+    def build(x: Node) -> Node:
+        y = form.build(_held(x, stops))
+        return reduce(lambda y, side: select(_beyond(x, side, stops[side]), 0, y), stops, y)
+
+    return Form(build, form.notes)
 
 
 def _held(x: Node, edges: Edges) -> Node:

@@ -88,7 +88,7 @@ class Window:
             outer = slice(tail.rows.start - self.rows.start, tail.rows.stop - self.rows.start)
             coefficients[outer], errors[outer] = tail.table.fit(tail.rows, self.terms)
             rounding[outer] = tail.table.rounding(tail.rows, coefficients[outer])
-        overall = (errors + rounding).max() + power
+        overall = (errors + rounding).max() + power  # each factor of x rounds by up to a unit
         if not (errors.max() <= 1.15 * self.table.allowed and overall <= grid.survey.contract.bound):
             return None
         m, pieces, bounds = grid.survey.m, grid.pieces[self.rows], self._bounds(errors)
