@@ -66,6 +66,8 @@ def test_a_shifted_tail_survives_flush_to_zero():
         (kgen.activation(lambda x: x * x / (1 + math.exp(x)) ** 2), 1.8986048, 4),
         (kgen.activation(lambda x: math.tanh(math.log(1 + math.exp(1.702 * x)))).grad, 17.11065, 8),
         (kgen.activation(lambda x: x * (1 + math.erf(x - 2.5))).grad, 0.0010288897, 8),
+        (kgen.activation(lambda x: math.erfc(-x) * math.cos(2 * x)).grad, -7.2067704, 8),  # a crest
+        (kgen.activation(lambda x: kgen.softplus(math.asinh(x))), -7.767687, 4),
     ],
 )
 def test_inputs_beside_and_between_patches(f, around, bound):

@@ -18,6 +18,7 @@ from kgen.passes.univariate.stitch import Patch, stitch
 from kgen.passes.univariate.survey import Form, Survey
 from kgen.passes.widen import Remedy, remedies
 
+_CLOSE = 0.55  # of the goal; beside a miss, errors above this hint at more between the samples
 _GAP = 10  # passing samples between two misses that still make one stretch
 _MOST_STRETCHES = 3  # on each side of zero
 _MOST_CUTS = 40
@@ -37,7 +38,7 @@ class Repairer:
         # Doubled precision leaves only the last rounding. Any more means that it has begun to cancel too.
         goal = survey.contract.goal
         self._goals = {
-            form: min(goal, 1.5) if remedy.doubled else goal for remedy, form in self._wider.items()
+            form: min(goal, 1.5) if remedy.doubled else 0.8 * goal for remedy, form in self._wider.items()
         }
         self._measured: dict[Form, NDArray[np.bool_]] = {}
         self._fits = self._cuts = 0
@@ -62,7 +63,7 @@ class Repairer:
     def _stretches(self, first: int, last: int) -> Iterator[tuple[int, int]]:
         """Runs of misses and near misses, each reaching out to where the formula is safe."""
         errors, goal = self._errors, self.survey.contract.goal
-        close = np.nonzero(errors[first : last + 1] > 0.75 * goal)[0] + first
+        close = np.nonzero(errors[first : last + 1] > _CLOSE * goal)[0] + first
         runs = [
             run
             for run in np.split(close, np.nonzero(np.diff(close) > _GAP)[0] + 1)
@@ -70,9 +71,10 @@ class Repairer:
         ]
         for positive, one_side in groupby(runs, key=lambda run: self.survey.x[run[-1]] > 0):
             found = self._bridged(list(one_side))
-            outer = found[-1][-1] if positive else found[0][0]
-            if self.survey.reference.periodic and 4 < abs(self.survey.x[outer]) < 2**20:  # they recur
-                found = [np.sort([*np.concatenate(found), last if positive else first])]
+            sizes = np.abs(self.survey.x[np.concatenate(found)])
+            if self.survey.reference.periodic and ((sizes > 3) & (sizes < 2**20)).any():  # they recur
+                start = min(max(self.survey.index(3 if positive else -3), first), last)
+                found = [np.sort([*np.concatenate(found), start, last if positive else first])]
             # Scattered misses mean that there are more between the samples.
             for run in [np.concatenate(found)] if len(found) > _MOST_STRETCHES else found:
                 yield self._reach(int(run[0]), -1, first), self._reach(int(run[-1]), 1, last)

@@ -29,6 +29,7 @@ Span: TypeAlias = tuple[float, float]
 EVERYWHERE = slice(None)
 _MOST_ADDED = 600
 _MOST_REVISITED = 100
+_MOST_CRESTS, _HALVINGS = 80, 15
 _PLATEAU = 8  # equal samples in a row
 
 
@@ -56,7 +57,7 @@ class Survey:
         self.corners = [mark.nearest for mark in self.landmarks if mark.corner]
         near = [sampling.around(mark.nearest, m.dtype, seed) for mark in self.landmarks if mark.nearest]
         finite = sampling.rounded(np.concatenate([grid, range_edges(formula, grid, m), *near]), m.dtype)
-        finite, samples = self._thickened(finite, self.exact(finite))
+        finite, samples = self._with_extrema(*self._thickened(finite, self.exact(finite)))
         self.x = np.concatenate([[-math.inf], finite, [math.inf]])
         self.samples = Samples.unknown(len(self.x))
         self.samples[1:-1] = samples
@@ -132,6 +133,25 @@ class Survey:
         (gaps,) = np.nonzero(doubtful & (ratios > 0) & (np.abs(ratios - 1) > 0.08))
         steps = min(_MOST_ADDED // max(len(gaps), 1), 8) + 2
         added = sampling.rounded(sampling.between(x[gaps], x[gaps + 1], steps)[:, 1:-1].ravel(), self.m.dtype)
+        return self._merged(x, samples, added)
+
+    def _with_extrema(self, x: Floats, samples: Samples) -> tuple[Floats, Samples]:
+        """Add the crests of a wave. The unit shrinks there, over so few inputs that samples pass them by."""
+        if not self.reference.periodic:
+            return x, samples
+        rising, sizeable = samples.drift > 0, samples.known & (np.abs(samples.value) > self.contract.floor)
+        (turns,) = np.nonzero(
+            (rising[1:] != rising[:-1]) & sizeable[1:] & sizeable[:-1] & (np.abs(x[1:]) < 2**12)
+        )
+        turns = turns[:: len(turns) // _MOST_CRESTS + 1]
+        low, high, found = x[turns], x[turns + 1], []
+        for _ in range(_HALVINGS):
+            found.append(middle := ((low + high) / 2).astype(self.m.dtype.numpy).astype(np.float64))
+            before = (self.exact(middle).drift > 0) == rising[turns]
+            low, high = np.where(before, middle, low), np.where(before, high, middle)
+        return self._merged(x, samples, np.concatenate(found[2::3]))
+
+    def _merged(self, x: Floats, samples: Samples, added: Floats) -> tuple[Floats, Samples]:
         both = Samples.unknown(len(x) + len(added))
         both[: len(x)], both[len(x) :] = samples, self.exact(added)
         merged, order = np.unique(np.concatenate([x, added]), return_index=True)
@@ -154,18 +174,25 @@ class Survey:
     def _with_neighbours(self, rows: Any, count: int) -> tuple[Floats, Samples]:
         """Samples and the floats after them. Where the function is straight they need no exact values of
         their own, and so show many more rounding errors at little cost."""
-        dtype, x, samples, steps = self.m.dtype, self.x[rows], self.samples[rows], np.arange(count)
-        spacing = ulp(x, dtype)
-        usable = (np.abs(x) < dtype.max / 2) & (x != 0) & np.isfinite(samples.value + samples.unit)
-        usable &= ulp(np.abs(x) + spacing * steps[-1], dtype) == spacing
-        usable &= not self.reference.stepping
-        usable &= np.append(np.diff(self.x), 0)[rows] > 4 * count * spacing
-        last = Samples.unknown(len(x))
-        last[usable] = self.reference.sample(
-            {"x": (x + spacing * steps[-1])[usable]}, self.contract, drifts=False
-        )
-        bend = (last.value - samples.value) + (last.excess - samples.excess) - samples.drift * steps[-1]
-        offsets = (last.known & (np.abs(bend) < samples.unit / 16))[:, None] * steps
+        dtype, x, samples = self.m.dtype, self.x[rows], self.samples[rows]
+        spacing, room = ulp(x, dtype), np.append(np.diff(self.x), 0)[rows] / 4
+        pending = (np.abs(x) < dtype.max / 2) & (x != 0) & np.isfinite(samples.value + samples.unit)
+        pending &= not self.reference.stepping
+        # Adjacent floats round alike in a step such as x + 40, so they are spread out where that is possible.
+        reach = np.minimum(room / 2, np.maximum(np.abs(x), 1) * math.sqrt(dtype.epsilon) / 4)
+        strides = np.zeros(len(x))
+        for stride in (np.floor(reach / spacing / count / 2) * 2 + 1, np.ones(len(x))):
+            far = stride * (count - 1)
+            usable = pending & (room > far * spacing) & (ulp(x + far * spacing, dtype) == spacing)
+            last = Samples.unknown(len(x))
+            last[usable] = self.reference.sample(
+                {"x": (x + far * spacing)[usable]}, self.contract, drifts=False
+            )
+            bend = (last.value - samples.value) + (last.excess - samples.excess) - samples.drift * far
+            straight = last.known & (np.abs(bend) < samples.unit / 16)
+            straight &= (stride == 1) | (ulp(last.value, dtype) == ulp(samples.value, dtype))
+            strides[straight], pending = stride[straight], pending & ~straight
+        offsets = strides[:, None] * np.arange(count)
         moved = np.where(offsets > 0, samples.drift[:, None] * offsets, 0)
         wide = samples[np.repeat(np.arange(len(x))[:, None], count, axis=1)]
         return x[:, None] + spacing[:, None] * offsets, replace(wide, excess=wide.excess + moved)
