@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.node import Node
 from kgen.ir.ranges import Range, analyse
+from kgen.passes.cost import usual_path
 from kgen.passes.univariate import patches
 from kgen.passes.univariate.landmarks import X
 from kgen.passes.univariate.stitch import Patch, stitch
@@ -45,7 +46,9 @@ class Repairer:
         self._repairs: dict[tuple[int, int], list[Patch]] = {}
         where = survey.within(low, high)
         self._errors = np.zeros(len(survey.x))
-        self._errors[where] = survey.excused(survey.closer_errors(self.base, where), where)
+        # The more roundings there are, the further their worst sum lies beyond what samples show.
+        unseen = 1.2 if sum(bool(node.args) for node in usual_path(self.base.build(survey.input))) > 32 else 1
+        self._errors[where] = unseen * survey.excused(survey.closer_errors(self.base, where), where)
 
     def repaired(self, low: float, high: float, hole: tuple[float, float] | None = None) -> Form:
         """A form that holds from `low` to `high`, except in the `hole`."""
