@@ -136,6 +136,14 @@ template <class V, class T> KGEN_INLINE void fetch_ahead([[maybe_unused]] const 
 #endif
 }
 
+// Clang spills vectors unaligned unless a local makes it align the stack. One across two pages is very slow.
+KGEN_INLINE void align_stack() {
+#if KGEN_GNU && defined(__clang__)
+  alignas(sizeof(F32)) char local = 0;
+  __asm__ volatile("" : : "r"(&local));
+#endif
+}
+
 // The lanes of a group, added up in doubles.
 KGEN_INLINE F64 fold(F64 a) { return a; }
 template <class V> KGEN_INLINE F64 fold(const Pair<V>& a) { return fold(a.low + a.high); }

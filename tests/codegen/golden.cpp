@@ -53,6 +53,7 @@ KGEN_OUTLINE void map_prefetching_deferring_range(const Kernel kernel, const flo
 // that path out of the hot loop and gives it full vectors to work on.
 template <class Group, class Kernel>
 KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in0, float* out1, size_t n) {
+  align_stack();
   size_t i = 0;
   // Stores that straddle cache lines are slow, so a long array starts with the elements before one.
   if (n >= 1024) i = (0 - uintptr_t(out1)) % sizeof(F32) / sizeof *out1;
