@@ -46,7 +46,9 @@ def test_the_main_loop_is_packed_and_leaves_calls_to_the_rare_path(target):
 
 def test_clang_aligns_the_stack_of_the_main_loop():
     compiler, _ = compiler_for(AVX2, "clang++")
-    source = jit_source(table_kernel(FLOAT32, AVX2, pieces=8), None, Heading("f")).encode()
+    table = table_kernel(FLOAT32, AVX2, pieces=8)
+    kernel = Kernel(table.inputs, (table.outputs[0].args[2],), FLOAT32, AVX2)  # a queue would align it anyway
+    source = jit_source(kernel, None, Heading("f")).encode()
     assembly = run(*compiler, "-std=c++17", "-O2", "-S", "-o", "-", "-x", "c++", "-", input=source).decode()
     [loop] = re.findall(r"(?ms)^_Z\S+\dmap(?:_prefetching)?I\S+:(.*?)\.cfi_endproc", assembly)
     assert re.search(r"andq\s+\$-32, %rsp", loop)
