@@ -46,6 +46,10 @@ def lookup_cost(entries: int, m: Machine) -> float:
     return next((cost for most, cost in sizes if size <= most), 2.0 * m.target.lanes(m.dtype))
 
 
+def operations(nodes: list[Node]) -> int:
+    return sum(bool(node.args) for node in nodes)
+
+
 def straight_cost(nodes: list[Node], m: Machine) -> float:
     def one(node: Node) -> float:
         if node.op is Op.SUBROUTINE:
@@ -101,7 +105,7 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
                 if (chances(m.convert(node.args[0]) & m.convert(mask)) > chances(mask) / 32).any()
             ]
             run = dict.fromkeys(node for arm in (slow, *likely) for node in usual_path(arm, computed))
-            queued = sum(bool(node.args) for node in nodes) > LONGEST_INLINE_PATH
+            queued = operations(nodes) > LONGEST_INLINE_PATH
             extra = straight_cost(list(run), m)
             if not queued and not m.latency:  # it lengthens the chain of the whole vector
                 extra += (fast + extra) * max(_idling(slow) - _idling(root), 0)

@@ -16,7 +16,7 @@ from kgen.ir.node import Node, const, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
 from kgen.passes.conditionals import bind, lower_conditionals, round_thresholds, specialize, undefined
-from kgen.passes.cost import usual_path
+from kgen.passes.cost import operations, usual_path
 from kgen.passes.differentiate import attach, differentiate, point_branches
 from kgen.passes.expand import expand
 from kgen.passes.multivariate.parts import gather_parts
@@ -106,7 +106,7 @@ def lower(request: Request) -> tuple[Kernel, Report]:
             output, name = lowerer.lower(body, contract), output_name(request, names, index)
             row.append(_with_guarded_points(output.node, formula, names, request, m))
             notes += [f"{name} = {as_text(body)}", *(f"  {note}" for note in output.notes)]
-            usual, every = _operations(usual_path(output.node)), _operations(walk([output.node]))
+            usual, every = operations(usual_path(output.node)), operations(walk([output.node]))
             notes.append(f"  operations: {usual}, or {every} with the rare paths")
             point = tuple((output.point or {}).get(operand, 0.0) for operand in request.operands)
             verdicts.append(
@@ -124,7 +124,3 @@ def _upstream_gradients(request: Request) -> list[Node]:
     while any(name.startswith(prefix) for name in request.operands):
         prefix += "_"
     return [var(f"{prefix}{index if count > 1 else ''}", request.dtype) for index in range(count)]
-
-
-def _operations(nodes: list[Node]) -> int:
-    return sum(bool(node.args) for node in nodes)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.node import Node
 from kgen.ir.ranges import Range, analyse
-from kgen.passes.cost import usual_path
+from kgen.passes.cost import operations, usual_path
 from kgen.passes.univariate import patches
 from kgen.passes.univariate.landmarks import X
 from kgen.passes.univariate.stitch import Patch, stitch
@@ -47,7 +47,7 @@ class Repairer:
         where = survey.within(low, high)
         self._errors = np.zeros(len(survey.x))
         # The more roundings there are, the further their worst sum lies beyond what samples show.
-        unseen = 1.2 if sum(bool(node.args) for node in usual_path(self.base.build(survey.input))) > 32 else 1
+        unseen = 1.2 if operations(usual_path(self.base.build(survey.input))) > 32 else 1
         self._errors[where] = unseen * survey.excused(survey.closer_errors(self.base, where), where)
 
     def repaired(self, low: float, high: float, hole: tuple[float, float] | None = None) -> Form:
