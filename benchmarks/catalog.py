@@ -11,8 +11,8 @@ from harness import SIZES, Table, checked, micro, options, prepare, race
 from peers import PEERS
 from tqdm import tqdm
 
-from kgen.approx.contract import Contract
-from kgen.approx.reference import Reference
+from kgen.certify.contract import Contract
+from kgen.certify.reference import Reference
 from kgen.ir.dtypes import DTYPES
 from kgen.ir.node import truth
 from kgen.runtime.target import current_target

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from kgen.timing import race
+from kgen.cli.timing import race
 
 __all__ = ["SIZES", "Table", "checked", "micro", "options", "prepare", "race"]
 

@@ -18,7 +18,7 @@ from harness import SIZES, Table, checked, micro, options, prepare, race
 from peers import on_torch
 
 from kgen.activations import geglu, gelu, softplus
-from kgen.peers import jax_native
+from kgen.cli.peers import jax_native
 
 aten = torch.ops.aten
 

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from formulas import FORMULAS, NUMPY, backward, forward, vocabulary
 from onnx import TensorProto, helper
 
-from kgen.peers import jax_native, torch_native
+from kgen.cli.peers import jax_native, torch_native
 
 jax.config.update("jax_enable_x64", True)
 aten = torch.ops.aten

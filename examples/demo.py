@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 
 import kgen
-from kgen.timing import race
+from kgen.cli.timing import race
 
 x = sympy.Symbol("x")
 pieces = sympy.Piecewise((0, x < 0), (x**3 / 3, x < 1), (x - sympy.Rational(2, 3), True))

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kgen
-from kgen.timing import race
+from kgen.cli.timing import race
 
 NAME = "distilbert/distilgpt2"
 TEXT = "A compiler turns a formula into a kernel, and the kernel is right for every float. "

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from kgen.callable import Activation, activation
-from kgen.dsl import DSL as _DSL
+from kgen.api.activation import Activation, activation
+from kgen.api.dsl import DSL as _DSL
 from kgen.errors import AccuracyWarning, KgenError
 from kgen.runtime.threads import get_num_threads, set_num_threads
 
@@ -13,7 +13,8 @@ __version__ = "0.1.0"
 globals().update(_DSL)
 
 # The catalog is user code, so it needs the names above. `layers` gives it the frameworks' names too.
-from kgen import activations, layers  # noqa: E402, F401
+from kgen import activations  # noqa: E402
+from kgen.interop import layers as _layers  # noqa: E402, F401
 
 __all__ = ["AccuracyWarning", "Activation", "KgenError", "activation", "activations"]
 __all__ += ["get_num_threads", "set_num_threads"]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from flint import arb
 
-from kgen.approx.balls import precision
+from kgen.numerics.balls import precision
 
 NAMES = [
     "exp",

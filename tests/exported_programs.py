@@ -8,11 +8,11 @@ from toolchains import STRICT, compiler_for, require, run
 
 from kgen.ir.dtypes import DTYPES
 from kgen.ir.evaluate import evaluate
-from kgen.ir.targets import AVX2, NEON, PORTABLE
 from kgen.runtime import arrays
 from kgen.runtime.lowering import lowered
 from kgen.runtime.routine import routine
 from kgen.runtime.target import runnable_targets
+from kgen.targets.records import AVX2, NEON, PORTABLE
 
 SIZE = 1301
 OLDER_CPUS = {AVX2: "Haswell-noTSX", PORTABLE: "Nehalem"}

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 import kgen
-from kgen.approx.functions import FUNCTIONS
 from kgen.frontend import Definition
+from kgen.functions import FUNCTIONS
 from kgen.ir.node import var
 
 AWKWARD = [
@@ -68,7 +68,7 @@ def exact_record(name, *columns):
     """Its values from flint, with NaN outside its domain."""
     from flint import arb
 
-    from kgen.approx.balls import precision
+    from kgen.numerics.balls import precision
 
     with precision(200):
         balls = [FUNCTIONS[name].exact(*map(arb, point)) for point in zip(*columns, strict=True)]

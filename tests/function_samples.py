@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from flint import arb
 
-from kgen.approx.balls import precision
 from kgen.ir.node import var
+from kgen.numerics.balls import precision
 
 NAMES = "xy"
 

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from kgen.ir.targets import NEON
 from kgen.runtime.target import runnable_targets
+from kgen.targets.records import NEON
 
 STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 CROSS = "aarch64-linux-gnu-g++"

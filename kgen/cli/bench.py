@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 import kgen
-from kgen.callable import Activation
+from kgen.api.activation import Activation
+from kgen.cli.peers import PEERS, contenders
+from kgen.cli.timing import race
 from kgen.errors import KgenError
 from kgen.ir.dtypes import DType
-from kgen.peers import PEERS, contenders
-from kgen.timing import race
 
 
 def one_thread() -> None:

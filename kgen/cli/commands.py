@@ -20,10 +20,10 @@ from kgen.codegen.names import identifier
 from kgen.errors import KgenError
 from kgen.exporting import files, generate
 from kgen.ir.dtypes import DTYPES
-from kgen.ir.targets import TARGETS
 from kgen.runtime import cache, compiler
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import current_target, runnable_targets
+from kgen.targets.records import TARGETS
 
 T = TypeVar("T")
 

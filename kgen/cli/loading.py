@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any
 
 import kgen
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
 from kgen.exporting.items import is_exportable
 from kgen.frontend import is_symbolic

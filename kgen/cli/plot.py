@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from kgen.approx.contract import Contract
-from kgen.approx.reference import Reference
-from kgen.callable import Activation
+from kgen.api.activation import Activation
+from kgen.certify.contract import Contract
+from kgen.certify.reference import Reference
+from kgen.cli.peers import NUMPY, as_written
 from kgen.ir.dtypes import DType
 from kgen.ir.node import truth
 from kgen.passes.pipeline import prepared
-from kgen.peers import NUMPY, as_written
 
 _POINTS = 3001
 _LEAST, _MOST = 1e-2, 1e8  # errors beyond these are drawn at the edge

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kgen.codegen.templating import render
-from kgen.ir.targets import Target
+from kgen.ir.target import Target
 
 
 def unit(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.codegen.function import vector_function
 from kgen.codegen.heading import Heading
 from kgen.codegen.library import Part, inline_namespace
@@ -14,8 +14,9 @@ from kgen.codegen.ports import Access, Port
 from kgen.codegen.templating import macro
 from kgen.ir.dtypes import DType
 from kgen.ir.kernel import Kernel, Request
-from kgen.ir.targets import PORTABLE, Target
+from kgen.ir.target import Target
 from kgen.runtime.lowering import lowered
+from kgen.targets.records import PORTABLE
 
 
 @dataclass(frozen=True)

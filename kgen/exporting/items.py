@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.codegen.library import Part, library_files
 from kgen.codegen.names import identifier, is_in_c_library, spell
 from kgen.errors import KgenError
 from kgen.exporting.activations import Options, activation_part
 from kgen.exporting.files import write
 from kgen.ir.dtypes import DTYPES
-from kgen.ir.targets import PORTABLE, TARGETS
+from kgen.targets.records import PORTABLE, TARGETS
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ below and the functions' names belong to the format: add to them, and never chan
 from fractions import Fraction
 from typing import Any
 
-from kgen.approx.functions import FUNCTIONS
 from kgen.errors import KgenError
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
+from kgen.functions import FUNCTIONS
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, const, truth, var
 from kgen.ir.ops import Op

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from kgen.approx.functions import FUNCTIONS
 from kgen.errors import KgenError
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
@@ -22,6 +21,7 @@ from kgen.frontend.spellings import operation_of
 from kgen.frontend.standins import Translator, entry_point, is_library_code
 from kgen.frontend.tracer import Tracer, node_of
 from kgen.frontend.vocabulary import is_counted
+from kgen.functions import FUNCTIONS
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, var
 

@@ -13,7 +13,7 @@ from typing import Any
 import sympy
 from sympy.core.function import AppliedUndef
 
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend import sympy_functions
 from kgen.frontend import vocabulary as v

@@ -9,7 +9,7 @@ from typing import Any
 import sympy
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.frontend import sympy_functions
 from kgen.frontend.constants import is_short
 from kgen.ir.function import Function

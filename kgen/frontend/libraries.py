@@ -6,7 +6,7 @@ from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend.spellings import in_arrays, on_sequences, spelled
 from kgen.frontend.vocabulary import HALF, ONE, ZERO, counted, first_match, is_counted

@@ -8,7 +8,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend.constants import MAX_BITS, constant, exactly, is_short, short_number_near
 from kgen.ir.node import Node

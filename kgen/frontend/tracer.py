@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend import vocabulary as v
 from kgen.frontend.constants import constant

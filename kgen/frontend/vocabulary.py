@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any
 
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend.spellings import Operation, in_arrays, on_sequences, spelled
 from kgen.ir import node as ir

@@ -10,7 +10,7 @@ from kgen.ir.fused import Array, fma
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
-from kgen.ir.targets import Target
+from kgen.ir.target import Target
 
 _BLOCK = 8192  # lanes at a time, so that the temporaries stay in the cache
 

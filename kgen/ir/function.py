@@ -28,7 +28,7 @@ class Function:
     spellings: tuple[str, ...] = ()
     # On formula nodes: the same function in terms of more basic ones, for libraries that lack it.
     definition: Callable[..., Node] | None = None
-    # On double-word numbers (kgen.approx.pairs): about 100 bits. Functions without it have a `definition`.
+    # On double-word numbers (kgen.numerics.pairs): about 100 bits. Functions without it have a `definition`.
     expand_pair: Callable[..., Any] | None = None
     arity: int = 1
     parity: int = 0  # 1 if even, -1 if odd

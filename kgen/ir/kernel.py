@@ -9,7 +9,7 @@ from kgen.ir.dtypes import DTYPES, DType
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply
 from kgen.ir.ops import Op
-from kgen.ir.targets import TARGETS, Target
+from kgen.ir.target import Target
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class Kernel:
             for node in index
         ]
         ends = [[index[node] for node in nodes] for nodes in (self.inputs, self.outputs)]
-        return _from_rows, (rows, ends, self.dtype.name, self.target.name)
+        return _from_rows, (rows, ends, self.dtype.name, self.target)
 
 
-def _from_rows(rows: list[Any], ends: list[list[int]], dtype: str, target: str) -> Kernel:
+def _from_rows(rows: list[Any], ends: list[list[int]], dtype: str, target: Target) -> Kernel:
     nodes: list[Node] = []
     labels = {}
     for op, args, value, lane_type, label in rows:
@@ -70,7 +70,7 @@ def _from_rows(rows: list[Any], ends: list[list[int]], dtype: str, target: str) 
         if label is not None:
             labels[nodes[-1]] = label
     inputs, outputs = (tuple(nodes[i] for i in indices) for indices in ends)
-    return Kernel(inputs, outputs, DTYPES[dtype], TARGETS[target], labels)
+    return Kernel(inputs, outputs, DTYPES[dtype], target, labels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

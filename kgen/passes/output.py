@@ -3,18 +3,18 @@
 import math
 from dataclasses import dataclass, replace
 
-from kgen.approx.contract import Contract
+from kgen.certify.contract import Contract
 from kgen.ir.graph import walk
-from kgen.ir.machine import Machine
 from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
-from kgen.passes.expand import expand, expand_all
 from kgen.passes.multivariate.cloud import Cloud
-from kgen.passes.multivariate.parts import Part, find_parts
 from kgen.passes.multivariate.repair import repair
-from kgen.passes.univariate.choose import Choice, choose
-from kgen.passes.widen import step_by_step
+from kgen.plan.expand import expand, expand_all
+from kgen.plan.widen import step_by_step
+from kgen.search.choose import Choice, choose
+from kgen.symbolic.parts import Part, find_parts
+from kgen.targets.machine import Machine
 
 LARGEST_PART = 1500  # nodes; larger functions of one variable are sampled like those of several
 

@@ -8,22 +8,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kgen.approx.contract import Contract
+from kgen.certify.contract import Contract
 from kgen.ir.graph import substitute, walk
 from kgen.ir.kernel import Kernel, Report, Request, Verdict
-from kgen.ir.machine import Machine
 from kgen.ir.node import Node, const, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
-from kgen.passes.conditionals import bind, lower_conditionals, round_thresholds, specialize, undefined
-from kgen.passes.cost import operations, usual_path
-from kgen.passes.differentiate import attach, differentiate, point_branches
-from kgen.passes.expand import expand
-from kgen.passes.multivariate.parts import gather_parts
-from kgen.passes.multivariate.separate import separate
-from kgen.passes.multivariate.series import bind_with_limits
 from kgen.passes.output import Lowerer
-from kgen.passes.stabilize import stabilize
+from kgen.plan.expand import expand
+from kgen.symbolic.conditionals import bind, lower_conditionals, round_thresholds, specialize, undefined
+from kgen.symbolic.differentiate import attach, differentiate, point_branches
+from kgen.symbolic.parts import gather_parts
+from kgen.symbolic.separate import separate
+from kgen.symbolic.series import bind_with_limits
+from kgen.symbolic.stabilize import stabilize
+from kgen.targets.cost import operations, usual_path
+from kgen.targets.machine import Machine
 
 Constants: TypeAlias = Sequence[tuple[str, Node]]
 

@@ -92,7 +92,8 @@ def fingerprint(*folders: Path) -> str:
 
 def passes_fingerprint() -> str:
     """Covers everything that decides a kernel's graph."""
-    return fingerprint(*(PACKAGE / name for name in ("ir", "approx", "passes")))
+    folders = "ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "search", "passes"
+    return fingerprint(*(PACKAGE / name for name in folders))
 
 
 def emitter_fingerprint() -> str:

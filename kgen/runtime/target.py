@@ -5,7 +5,8 @@ import os
 from numpy._core._multiarray_umath import __cpu_features__
 
 from kgen.errors import KgenError
-from kgen.ir.targets import TARGETS, Target
+from kgen.ir.target import Target
+from kgen.targets.records import TARGETS
 
 
 def runnable_targets() -> list[Target]:

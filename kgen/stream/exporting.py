@@ -9,7 +9,7 @@ from kgen.codegen.names import comment
 from kgen.codegen.templating import render
 from kgen.errors import KgenError
 from kgen.ir.dtypes import FLOAT32
-from kgen.ir.targets import Target
+from kgen.ir.target import Target
 from kgen.stream.layers import Floats
 from kgen.stream.source import Design, shared_body
 

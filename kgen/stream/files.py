@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kgen import activations as catalog
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
 from kgen.stream.document import Document, as_size, entry, flag, number, parse, size
 from kgen.stream.layers import GRU, LSTM, RECURRENT_ARRAYS, Dense, Floats, Layer, Softmax, checked

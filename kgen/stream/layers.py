@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kgen import activations
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
 
 Floats: TypeAlias = NDArray[np.float32]

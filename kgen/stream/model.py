@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
-from kgen.ir.targets import Target
+from kgen.ir.target import Target
 from kgen.stream.engine import Engine
 from kgen.stream.layers import Floats, Layer, checked
 from kgen.stream.network import stack

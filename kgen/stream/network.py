@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
 from kgen.stream.layers import MAX_CHANNELS, Dense, Elementwise, Floats, Layer, Recurrent, Softmax, unary
 

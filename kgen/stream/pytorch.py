@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kgen import activations
-from kgen.callable import Activation, activation
+from kgen.api.activation import Activation, activation
 from kgen.errors import KgenError
 from kgen.stream.layers import GRU, LSTM, RECURRENT_ARRAYS, Dense, Elementwise, Layer, Recurrent, Softmax
 from kgen.stream.model import Model

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kgen.callable import Activation, activation
-from kgen.dsl import DSL
+from kgen.api.activation import Activation, activation
+from kgen.api.dsl import DSL
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.kernel import Request
-from kgen.ir.targets import Target
+from kgen.ir.target import Target
 from kgen.runtime.lowering import lowered
 from kgen.stream.layers import Dense, Elementwise, Recurrent, Softmax
 from kgen.stream.network import Stage

@@ -8,8 +8,8 @@ from typing import Any
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
-from kgen.callable import Activation
-from kgen.specification import Names
+from kgen.api.activation import Activation
+from kgen.api.specification import Names
 from kgen.torch.calls import METHODS
 
 

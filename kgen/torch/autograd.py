@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch.autograd.forward_ad import unpack_dual
 
-from kgen.callable import Activation
-from kgen.frameworks.call import Call
+from kgen.api.activation import Activation
+from kgen.interop.call import Call
 from kgen.torch import kernels, operator, plain, state
 from kgen.torch.operands import working_type
 

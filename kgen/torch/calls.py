@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from kgen.callable import Activation
-from kgen.frameworks.call import Call
-from kgen.specification import Names
+from kgen.api.activation import Activation
+from kgen.api.specification import Names
+from kgen.interop.call import Call
 from kgen.torch.autograd import backward, forward
 from kgen.torch.operands import as_tensors
 from kgen.torch.operator import recall

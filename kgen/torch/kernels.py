@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, empty_like
 from torch.autograd import forward_ad
 
-from kgen.frameworks.call import Call
+from kgen.interop.call import Call
 from kgen.runtime import native
 from kgen.torch.operands import STORAGE
 from kgen.torch.state import ORDINARY, WATCHERS

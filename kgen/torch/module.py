@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kgen.callable import Activation, activation
+from kgen.api.activation import Activation, activation
 from kgen.errors import KgenError
 
 _FORMAT = 1

@@ -7,9 +7,9 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from kgen.callable import Activation
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
-from kgen.frameworks.call import Call
+from kgen.interop.call import Call
 from kgen.torch import kernels
 
 LIBRARY = torch.library.Library("kgen", "DEF")

@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from kgen.approx import functions as fn
-from kgen.frameworks import plain
-from kgen.frameworks.call import Call
+from kgen import functions as fn
+from kgen.interop import plain
+from kgen.interop.call import Call
 from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.node import Node, equal, select
 from kgen.ir.ops import Op

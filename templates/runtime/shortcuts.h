@@ -6,7 +6,7 @@
 
 namespace shortcuts {
 
-enum Method { CALL, VALUE_AND_GRAD, VJP, METHODS };  // as in kgen/callable.py
+enum Method { CALL, VALUE_AND_GRAD, VJP, METHODS };  // as in kgen/api/activation.py
 
 static PyObject *attribute, *out_keyword, *originals[METHODS];
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from toolchains import run
 
 import kgen
-from kgen.check import AccuracyReport
+from kgen.api.check import AccuracyReport
 from kgen.cli import main
 from kgen.ir.kernel import Verdict
 

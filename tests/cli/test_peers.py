@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import kgen
-from kgen.approx import balls
-from kgen.approx.functions import FUNCTIONS
+from kgen.cli.peers import NUMPY, PEERS, as_written, contenders
+from kgen.functions import FUNCTIONS
 from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.node import var
-from kgen.peers import NUMPY, PEERS, as_written, contenders
+from kgen.numerics import balls
 
 
 @kgen.activation

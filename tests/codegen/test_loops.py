@@ -16,7 +16,7 @@ from kgen.ir.evaluate import evaluate
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import apply, select, var
 from kgen.ir.ops import Op
-from kgen.ir.targets import AVX2, TARGETS
+from kgen.targets.records import AVX2, TARGETS
 
 on_each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=str)
 in_each_type = pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)

@@ -8,7 +8,7 @@ from codegen_programs import build, differing
 from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.evaluate import evaluate
 from kgen.ir.kernel import Kernel
-from kgen.ir.targets import PORTABLE, TARGETS
+from kgen.targets.records import PORTABLE, TARGETS
 
 
 def operands(dtype):

@@ -16,7 +16,7 @@ from kgen.codegen.names import comment, parameter_names
 from kgen.codegen.ports import Port
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.kernel import Kernel
-from kgen.ir.targets import AVX2, TARGETS
+from kgen.targets.records import AVX2, TARGETS
 
 # The packed multiplication that each target has to use, on x86-64 or on AArch64.
 PACKED = {

@@ -6,8 +6,8 @@ from exported_programs import build, calls_of, operands, results, write_main
 from toolchains import STRICT, compiler_for, run
 
 import kgen
-from kgen.ir.targets import AVX2, AVX512, NEON, PORTABLE
 from kgen.runtime.target import runnable_targets
+from kgen.targets.records import AVX2, AVX512, NEON, PORTABLE
 
 # Between them: tables, range reduction, a division, a square root and rare paths.
 FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus]

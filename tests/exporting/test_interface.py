@@ -10,7 +10,7 @@ import sympy
 from toolchains import STRICT, compiler_for, run
 
 import kgen
-from kgen.ir.targets import PORTABLE
+from kgen.targets.records import PORTABLE
 
 RELU = kgen.activations.relu
 LEAN = {"targets": ["portable"], "dtypes": ["float32"], "grad": False}

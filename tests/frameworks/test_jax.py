@@ -22,8 +22,8 @@ from framework_formulas import (
     spike,
 )
 
-from kgen.frameworks.call import Call
-from kgen.jax import plain
+from kgen.interop.call import Call
+from kgen.interop.jax import plain
 
 X = np.linspace(-3, 3, 6, dtype=np.float32)
 ALPHA = np.array([0.5, 1, 2], np.float32)

@@ -7,8 +7,8 @@ import pytest
 import sympy
 
 import kgen
-from kgen.approx.functions import FUNCTIONS
 from kgen.frontend import decode, define, encode
+from kgen.functions import FUNCTIONS
 
 # Written once, by version 1 of the format. Never regenerate it: it stands for the files that people keep.
 STORED = Path(__file__).with_name("definition_v1.json")

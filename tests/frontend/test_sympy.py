@@ -9,7 +9,7 @@ from sympy import Piecewise, exp
 from sympy.codegen.cfunctions import expm1, log1p
 
 import kgen
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.frontend import decode, define, encode, to_sympy
 from kgen.ir.graph import walk
 from kgen.ir.node import select, var

@@ -16,7 +16,7 @@ import sympy
 from formula_values import formula, values
 
 import kgen
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.frontend import define
 from kgen.ir.node import equal, maximum, minimum, select, var
 

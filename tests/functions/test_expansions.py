@@ -9,16 +9,16 @@ import pytest
 from flint import arb
 from function_samples import NAMES, columns, exact, expected, ulp_errors, variables
 
-from kgen.approx import functions as fn
-from kgen.approx.balls import precision
-from kgen.approx.pairs import midpoint
+from kgen import functions as fn
 from kgen.ir.dtypes import DTYPES
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
-from kgen.ir.machine import Machine
 from kgen.ir.node import var
 from kgen.ir.ranges import Range
-from kgen.ir.targets import TARGETS
+from kgen.numerics.balls import precision
+from kgen.numerics.pairs import midpoint
+from kgen.targets.machine import Machine
+from kgen.targets.records import TARGETS
 
 INF, NAN = math.inf, math.nan
 each_function = pytest.mark.parametrize("function", [f for f in fn.FUNCTIONS.values() if f.arity], ids=repr)

@@ -10,14 +10,14 @@ import pytest
 from flint import arb
 from function_samples import columns
 
-from kgen.approx import functions as fn
-from kgen.approx.balls import precision
-from kgen.approx.pairs import Pair
+from kgen import functions as fn
 from kgen.ir.dtypes import FLOAT64
 from kgen.ir.evaluate import evaluate
-from kgen.ir.machine import Machine
 from kgen.ir.node import var
-from kgen.ir.targets import TARGETS
+from kgen.numerics.balls import precision
+from kgen.numerics.pairs import Pair
+from kgen.targets.machine import Machine
+from kgen.targets.records import TARGETS
 
 pytestmark = pytest.mark.parametrize("target", TARGETS.values(), ids=repr)
 each_function = pytest.mark.parametrize(

@@ -10,14 +10,14 @@ import pytest
 from flint import arb
 from function_samples import NAMES, variables
 
-from kgen.approx import functions as fn
-from kgen.approx.balls import evaluate, precision
-from kgen.approx.functions.common import LN2, LN10, PI
-from kgen.approx.pairs import midpoint
+from kgen import functions as fn
+from kgen.functions.common import LN2, LN10, PI
 from kgen.ir.graph import walk
 from kgen.ir.node import const, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
+from kgen.numerics.balls import evaluate, precision
+from kgen.numerics.pairs import midpoint
 
 RECORDS = [function for function in fn.FUNCTIONS.values() if function.arity]
 each_function = pytest.mark.parametrize("function", RECORDS, ids=repr)

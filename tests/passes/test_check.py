@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import kgen
-from kgen import check
 from kgen.activations import silu, swiglu
+from kgen.api import check
 
 
 def planted(error):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import kgen
 from kgen.ir.dtypes import DTYPES
 from kgen.ir.evaluate import evaluate
-from kgen.ir.targets import TARGETS
 from kgen.passes.pipeline import lower
+from kgen.targets.records import TARGETS
 
 FROM_PAPERS = {
     "planck": lambda m: lambda x: x**3 / (m.exp(x) - 1),

@@ -12,9 +12,9 @@ from kgen import activations
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
 from kgen.ir.ops import Op
-from kgen.ir.targets import TARGETS
-from kgen.passes.cost import usual_path
 from kgen.passes.pipeline import lower
+from kgen.targets.cost import usual_path
+from kgen.targets.records import TARGETS
 
 
 def output(f, target="avx512"):

@@ -11,9 +11,9 @@ import kgen
 PACKAGE = Path(kgen.__file__).parent
 # Each may import those before it.
 LAYERS = [
-    *("errors", "timing", "ir", "approx", "passes", "check", "frontend", "codegen", "runtime"),
-    *("adapters", "specification", "callable", "containers", "dsl", "activations", "layers"),
-    *("frameworks", "torch", "jax", "stream", "exporting", "peers", "cli", "__main__"),
+    *("errors", "ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "search", "passes"),
+    *("frontend", "codegen", "runtime", "api", "activations", "interop", "torch"),
+    *("stream", "exporting", "cli", "__main__"),
 ]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -81,7 +81,7 @@ def test_a_forked_child_starts_threads_of_its_own_and_obeys_threadpoolctl():
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_can_compile_although_its_parent_was_compiling():
-    from kgen.approx.balls import precision
+    from kgen.numerics.balls import precision
     from kgen.runtime.cache import cached
 
     started = threading.Event()

@@ -6,10 +6,10 @@ from stream_models import dense, exact, lstm
 
 from kgen import activations
 from kgen.ir.evaluate import evaluate
-from kgen.ir.targets import TARGETS
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import runnable_targets
 from kgen.stream import LSTM, Model
+from kgen.targets.records import TARGETS
 
 
 def residual(**functions):

@@ -8,9 +8,9 @@ from stream_models import dense, exact, gru, lstm, signal
 from toolchains import STRICT, compiler_for, run
 
 import kgen
-from kgen.ir.targets import AVX2, NEON, PORTABLE
 from kgen.runtime.target import runnable_targets
 from kgen.stream import Model, Softmax
+from kgen.targets.records import AVX2, NEON, PORTABLE
 
 HOST = Path(__file__).with_name("host.cpp")
 AMP = [lstm(1, 10), gru(10, 5), dense(5, 1)]

@@ -10,7 +10,7 @@ from verify.spellings import CATALOG, DSL
 from verify.sweep import CHUNK, sweep, within_bounds
 
 import kgen
-from kgen.approx.functions import FUNCTIONS
+from kgen.functions import FUNCTIONS
 
 CORRECT = {
     "exp": (np.exp, np.exp),

@@ -8,14 +8,15 @@ import numpy as np
 from flint import arb
 from numpy.typing import NDArray
 
-from kgen.approx import balls, sampling
-from kgen.approx.contract import Contract
-from kgen.approx.fit import Floats
-from kgen.approx.reference import Reference
+from kgen.certify import sampling
+from kgen.certify.contract import Contract
+from kgen.certify.reference import Reference
+from kgen.ir.dtypes import Floats
 from kgen.ir.node import Node, truth
-from kgen.passes.conditionals import undefined
-from kgen.passes.identities import for_reference
-from kgen.passes.multivariate.series import find_singularities
+from kgen.numerics import balls
+from kgen.symbolic.conditionals import undefined
+from kgen.symbolic.identities import for_reference
+from kgen.symbolic.series import find_singularities
 
 _MOST_SAMPLES = 2500
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import or_
 
-from kgen.approx import balls
-from kgen.approx import functions as fn
+from kgen import functions as fn
 from kgen.ir.graph import walk
-from kgen.ir.machine import Machine
 from kgen.ir.node import Node, truth
 from kgen.ir.ops import Op
 from kgen.ir.ranges import analyse
-from kgen.passes.algebra import ADDITIVE
+from kgen.numerics import balls
+from kgen.symbolic.algebra import ADDITIVE
+from kgen.targets.machine import Machine
 
 _MOST_WATCHED = 6
 _SHRINKING = (fn.sqrt, fn.rsqrt, fn.cbrt, fn.log, fn.log2, fn.log10, fn.log1p, fn.asinh, fn.acosh, fn.power)

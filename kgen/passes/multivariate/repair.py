@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kgen.approx.fit import Floats
-from kgen.ir.dtypes import FLOAT32, FLOAT64
+from kgen.ir.dtypes import FLOAT32, FLOAT64, Floats
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
-from kgen.ir.machine import Machine
 from kgen.ir.node import Node, isnan, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.text import as_text
-from kgen.passes.expand import expand
 from kgen.passes.multivariate.cloud import Cloud
 from kgen.passes.multivariate.doubts import cancels, out_of_range, underflows
-from kgen.passes.multivariate.series import Singularity
-from kgen.passes.widen import carry, remedies, widen
+from kgen.plan.expand import expand
+from kgen.plan.widen import carry, remedies, widen
+from kgen.symbolic.series import Singularity
+from kgen.targets.machine import Machine
 
 _MOST_NODES_IN_PAIRS = 400
 

@@ -1,0 +1,1 @@
+"""The Activation and the functions of the DSL."""

@@ -1,1 +1,0 @@
-"""The exact reference, the fitter, and a record for each function."""

@@ -1,0 +1,1 @@
+"""The accuracy contract, and the exact reference that kernels are judged by."""

@@ -1,0 +1,62 @@
+"""The accuracy contract: the unit that error is counted in, and how many units a kernel may be off."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kgen.ir.dtypes import FLOAT32, DType, Floats
+
+
+def ulp(values: Floats, dtype: DType) -> Floats:
+    exponent = np.frexp(np.clip(np.abs(values), dtype.tiny, dtype.max))[1]
+    spacing: Floats = np.ldexp(1.0, exponent - 1 - dtype.fraction_bits)
+    return spacing
+
+
+def beside_multiple_root(x: Floats, value: Floats, slope: Floats) -> NDArray[np.bool_]:
+    """Where a periodic formula may be off by the bound times epsilon. Its root at 0 has no such excuse."""
+    curved = slope * slope >= np.abs(value) / 4  # unlike a tail, which is small and flat too
+    low: NDArray[np.bool_] = (np.abs(value) < 2.0**-8) & (value != 0)
+    return low & curved & (np.abs(slope) < 0.25) & (np.abs(x) > 0.25)
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What is asked of one output."""
+
+    dtype: DType
+    order: int = 0  # of the derivative
+    plain: bool = False  # a bare function of the DSL, which is held to plain ULP
+    tolerance: float | None = None
+    inner: bool = False  # a part of a larger formula, whose other factors may magnify an absolute error
+
+    @property
+    def bound(self) -> float:
+        return 4 * (1 if self.plain or self.dtype is FLOAT32 else 2) << min(self.order, 2)
+
+    @property
+    def promised(self) -> bool:
+        return self.order < 2
+
+    @property
+    def goal(self) -> float:
+        """What samples are held to, so that the inputs between them keep the bound."""
+        return self.bound * (0.8 if self.tolerance is None else 0.9)
+
+    @property
+    def fit_goal(self) -> float:
+        """What a fit may use of the goal. The rest is left for the rounding of its evaluation."""
+        return self.goal * (0.7 if self.tolerance is None else 0.9)
+
+    @property
+    def floor(self) -> float:
+        return (2.0**-110 if self.dtype is FLOAT32 else 2.0**-1000) * (2.0**-22 if self.inner else 1)
+
+    def unit(self, value: Floats, drift: Floats) -> Floats:
+        """`drift` is how far the value moves when each operand moves by one ULP."""
+        unit = np.fmax(np.fmax(ulp(value, self.dtype), 0 if self.plain else drift), self.floor)
+        if self.tolerance is None:
+            return unit
+        allowed = np.abs(value) / 4 if self.inner else np.fmax(np.abs(value), 1)
+        return np.fmax(unit, self.tolerance / self.bound * np.fmin(allowed, self.dtype.max))

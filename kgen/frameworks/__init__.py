@@ -1,1 +1,0 @@
-"""What the PyTorch and JAX adapters share. Neither framework is imported here."""

@@ -1,0 +1,146 @@
+"""log, log1p, log2 and log10."""
+
+from fractions import Fraction
+from operator import methodcaller
+
+from kgen.functions.common import INF, LN2, LN10, Ball, coefficients, monotone, pieces, spelled
+from kgen.functions.exponential import expm1_pair
+from kgen.ir.function import Function
+from kgen.ir.node import Node, apply, equal, select
+from kgen.ir.ops import Op
+from kgen.numerics.pairs import Pair
+from kgen.targets.machine import Machine
+
+
+def _exact_log2(x: Ball) -> Ball:
+    return x.log_base(2)
+
+
+def _exact_log10(x: Ball) -> Ball:
+    return x.log_base(10)
+
+
+def _curvature(f: Ball) -> Ball:
+    return (f.log1p() - f) / (f * f)
+
+
+def _curvature_unit(f: Ball) -> Ball:
+    return f.log1p() / (f * f)
+
+
+def _atanh_tail(square: Ball) -> Ball:
+    return 2 * (square.sqrt().atanh() / square.sqrt() - 1) / square
+
+
+def _atanh_unit(square: Ball) -> Ball:
+    return 1 / square
+
+
+def _bend(m: Machine, f: Node, up_to_one: bool = False) -> tuple[Node, Node]:
+    """Two factors of log1p(f) - f, for a mantissa less 1 or for f from 0 `up_to_one`."""
+    if m.dtype.bits == 32:
+        low, high, terms = (0.0, 1.0, 9) if up_to_one else (-0.293, 0.4143, 8)
+        return f * f, m.polynomial(f, coefficients(m, _curvature, low, high, (terms, 0), _curvature_unit))
+    # log1p(f) = 2 atanh(s) and 2 s = f - s f, so the division's error reaches only the smaller term.
+    s = f / (f + 2)
+    high, terms = (0.1112, 10) if up_to_one else (0.02944, 7)
+    tail = m.polynomial(s * s, coefficients(m, _atanh_tail, 0, high, (0, terms), _atanh_unit))
+    return s, m.fma(s * s, tail, -f)
+
+
+def log1p_reduced(m: Machine, f: Node, up_to_one: bool = False) -> Node:
+    return m.fma(*_bend(m, f, up_to_one), f)
+
+
+def _logarithm(m: Machine, x: Node) -> Node:
+    n, mantissa = m.decompose(x)
+    return m.fma(n, LN2, m.label(log1p_reduced(m, mantissa - 1), "log of the mantissa"))
+
+
+def logarithm_of_one_plus(m: Machine, x: Node, doublings: Node | None = None) -> Node:
+    """log((1 + x) * 2**doublings)."""
+    span = m.range(x)
+    if span.within(0, 1) and not doublings:
+        return log1p_reduced(m, x, up_to_one=True)
+    total = m.known(1 + x, 0 if span.low >= -1 else -INF, INF)
+    n, mantissa = m.decompose(total)
+    # Scale x itself by 2**-n, since 1 + x has lost its low bits.
+    power = apply(Op.INT_SUB, apply(Op.INT_ADD, mantissa, 1), total)
+    f = select(abs(n) < 64, m.fma(x, power, power - 1), mantissa - 1)
+    return m.fma(n + doublings if doublings else n, LN2, m.label(log1p_reduced(m, f), "log of the mantissa"))
+
+
+def _in_base(m: Machine, x: Node, log_of_base: Fraction) -> Node:
+    """Summed with care, so that powers of the base give whole numbers."""
+    n, mantissa = m.decompose(x)
+    f = mantissa - 1
+    gain, gain_rest = pieces(m, 1 / log_of_base, 2)
+    first, second = _bend(m, f)
+    fraction = m.fma(f, gain, m.fma(first * second, gain, f * gain_rest))
+    if log_of_base == LN2:
+        return n + fraction
+    octave, octave_rest = pieces(m, LN2 / log_of_base, 2, spare_bits=12)
+    return m.fma(n, octave, m.fma(n, octave_rest, fraction))
+
+
+def _log_pair(m: Machine, x: Pair, less_one: Pair | None = None) -> Pair:
+    """One Newton step from the plain logarithm. `less_one` is x - 1, where that is known better."""
+    n, mantissa = m.decompose(x.high)
+    f = Pair(m, mantissa - 1, x.low * (mantissa / x.high)).normalized()
+    if less_one:
+        f = Pair.select(equal(n, 0), less_one, f)
+    guess = log1p_reduced(m, f.high)
+    reached = expm1_pair(m, Pair.of(m, guess))
+    step = ((f.high - reached.high) + (f.low - reached.low)) / mantissa
+    return Pair.of(m, n).times(LN2) + Pair(m, guess, step)
+
+
+log = Function(
+    "log",
+    exact=methodcaller("log"),
+    partials=lambda x: (1 / x,),
+    expand=_logarithm,
+    expand_pair=_log_pair,
+    range=monotone(methodcaller("log"), -INF, INF, start=0),
+    undefined=lambda x: x < 0,
+    spellings=spelled("log"),
+)
+
+log1p = Function(
+    "log1p",
+    exact=methodcaller("log1p"),
+    partials=lambda x: (1 / (1 + x),),
+    expand=logarithm_of_one_plus,
+    expand_pair=lambda m, x: _log_pair(m, x + 1, x),
+    range=monotone(methodcaller("log1p"), -INF, INF, start=-1),
+    undefined=lambda x: x < -1,
+    spellings=spelled(
+        "log1p",
+        "sympy.codegen.cfunctions.log1p",
+        "scipy.special.log1p",
+        "torch.special.log1p",
+        without="sympy",
+    ),
+)
+
+log2 = Function(
+    "log2",
+    exact=_exact_log2,
+    partials=lambda x: (1 / log(2) / x,),
+    expand=lambda m, x: _in_base(m, x, LN2),
+    range=monotone(_exact_log2, -INF, INF, start=0),
+    undefined=lambda x: x < 0,
+    spellings=spelled("log2", "sympy.codegen.cfunctions.log2", without="sympy"),
+    definition=lambda x: log(x) / log(2),
+)
+
+log10 = Function(
+    "log10",
+    exact=_exact_log10,
+    partials=lambda x: (1 / log(10) / x,),
+    expand=lambda m, x: _in_base(m, x, LN10),
+    range=monotone(_exact_log10, -INF, INF, start=0),
+    undefined=lambda x: x < 0,
+    spellings=spelled("log10", "sympy.codegen.cfunctions.log10", without="sympy"),
+    definition=lambda x: log(x) / log(10),
+)

@@ -1,0 +1,70 @@
+"""Calls as a JAX primitive. A `custom_jvp` loses its rule inside `scan`, and second derivatives fail."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir, xla
+
+from kgen.interop.call import Call
+from kgen.interop.jax import kernels, plain
+from kgen.interop.jax.plain import working_type
+
+_primitive = Primitive("kgen")
+_primitive.multiple_results = True
+
+
+def bind(call: Call, operands: Sequence[Array]) -> list[Array]:
+    """The call's results. The operands all have the same number of axes."""
+    return list(_primitive.bind(*operands, call=call))
+
+
+def _result_types(*operands: Any, call: Call) -> list[Any]:
+    """A sum has the results' shape, and says how they are sharded."""
+    total = jax.make_jaxpr(lambda *arrays: reduce(add, [x.astype(call.dtype) for x in arrays]))(*operands)
+    return list(total.out_avals) * call.count
+
+
+def _jvp(
+    operands: Sequence[Array], tangents: Sequence[Any], *, call: Call
+) -> tuple[list[Array], list[Array]]:
+    """One kernel gives the results and their slopes. Reverse mode is the transpose of the products."""
+    moving = [place for place, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+    work, count = working_type(call.dtype), call.count
+    derivatives = call.derivatives + call.slopes(moving, work).derivatives
+    distinct = Call(call.f, call.names, work, tuple(dict.fromkeys(derivatives)))
+    found = dict(zip(distinct.derivatives, distinct.split(bind(distinct, operands)), strict=True))
+    flat = [y for names in derivatives for y in found[names]]
+    weights = [tangents[place].astype(work) for place in moving]
+    totals = [reduce(add, map(jnp.multiply, weights, flat[count + index :: count])) for index in range(count)]
+    return [y.astype(call.dtype) for y in flat[:count]], [total.astype(call.dtype) for total in totals]
+
+
+def _batch(
+    operands: Sequence[Array], axes: Sequence[int | None], *, call: Call
+) -> tuple[list[Array], list[int]]:
+    pairs = zip(operands, axes, strict=True)
+    return bind(call, [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]), [
+        0
+    ] * call.count
+
+
+def _on_cpu(*operands: Array, call: Call) -> list[Array]:
+    return kernels.run(call, operands, _result_types(*operands, call=call))
+
+
+def _elsewhere(*operands: Array, call: Call) -> list[Array]:
+    return plain.run(call, operands)
+
+
+_primitive.def_impl(partial(xla.apply_primitive, _primitive))
+_primitive.def_abstract_eval(_result_types)
+ad.primitive_jvps[_primitive] = _jvp
+batching.primitive_batchers[_primitive] = _batch
+mlir.register_lowering(_primitive, mlir.lower_fun(_on_cpu), platform="cpu")
+mlir.register_lowering(_primitive, mlir.lower_fun(_elsewhere))

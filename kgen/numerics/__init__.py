@@ -1,0 +1,1 @@
+"""Ball arithmetic, limits, fitting and double words."""

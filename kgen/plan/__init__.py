@@ -1,0 +1,1 @@
+"""From a formula, or a plan for one, to machine operations."""

@@ -1,0 +1,1 @@
+"""Proposes fast forms for a function of one variable. Every heuristic is here."""

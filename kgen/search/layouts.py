@@ -1,0 +1,120 @@
+"""Ways to cut a stretch of inputs into pieces that a few instructions can tell apart.
+
+Zero is always the centre of a piece, so that a function which vanishes there keeps its relative accuracy.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from kgen.ir.node import Node, apply
+from kgen.ir.ops import Op
+from kgen.targets.machine import Machine
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int  # its low bits are what `locate` gives
+    centre: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Even:
+    """Pieces of one width."""
+
+    width: float
+
+    def __str__(self) -> str:
+        return f"of width {self.width:g}"
+
+    def pieces(self, low: float, high: float) -> list[Piece]:
+        first, last = math.floor(low / self.width + 0.5), math.ceil(high / self.width - 0.5)
+        return [Piece(k, k * self.width, self.width) for k in range(first, last + 1)]
+
+    def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
+        """The piece's number, and the exact distance from its centre."""
+        exponent = math.frexp(self.width)[1]
+        if not self._round:
+            index = m.fma(x, 1 / self.width, m.dtype.magic)
+            return index, m.fma(index - m.dtype.magic, -self.width, x)
+        magic = m.dtype.magic * self.width
+        if m.target.has(Op.REDUCE) and -14 <= exponent <= 1:
+            return x + magic, apply(Op.REDUCE, x, value=1 - exponent)
+        return x + magic, x - ((x + magic) - magic)
+
+    def reaches(self, x: Node, piece: Piece, side: int, m: Machine) -> Node:
+        """Whether `locate` gives this piece, or one further to that side."""
+        index, bound = (
+            self.locate(x, m)[0],
+            (m.dtype.magic + piece.number) * (self.width if self._round else 1),
+        )
+        return index >= bound if side > 0 else index <= bound
+
+    @property
+    def _round(self) -> bool:
+        return math.frexp(self.width)[0] == 0.5
+
+
+@dataclass(frozen=True)
+class Widening:
+    """Pieces that widen towards one side, as floats do: they are the leading bits of `offset + side * x`."""
+
+    bits: int
+    offset: float
+    side: int
+
+    def __str__(self) -> str:
+        return "of growing width"
+
+    def pieces(self, low: float, high: float) -> list[Piece]:
+        first, last = sorted(_leading(self.offset + self.side * x, self.bits) for x in (low, high))
+        spans = {number: _span(number, self.bits) for number in range(first, last + 1)}
+        return [Piece(n, self.side * (middle - self.offset), width) for n, (middle, width) in spans.items()][
+            :: self.side
+        ]
+
+    def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
+        dropped, shifted = m.dtype.fraction_bits - self.bits, self._shifted(x)
+        middle = m.splice(shifted, -1 << dropped, m.bits(1 << dropped - 1))
+        centre = middle - self.offset if self.side > 0 else self.offset - middle
+        return apply(Op.SHIFT_RIGHT, shifted, value=dropped), x - centre
+
+    def reaches(self, x: Node, piece: Piece, side: int, m: Machine) -> Node:
+        middle, width = _span(piece.number, self.bits)
+        shifted = self._shifted(x)
+        return shifted >= middle - width / 2 if side == self.side else shifted < middle + width / 2
+
+    def _shifted(self, x: Node) -> Node:
+        return self.offset + x if self.side > 0 else self.offset - x
+
+
+Layout: TypeAlias = Even | Widening
+
+
+def _leading(number: float, bits: int) -> int:
+    """The exponent and first fraction bits. A table sees the bias modulo 64, which is always 63."""
+    fraction, exponent = math.frexp(number)
+    return ((exponent + 62) << bits) + int((2 * fraction - 1) * 2**bits)
+
+
+def _span(number: int, bits: int) -> tuple[float, float]:
+    exponent, step = divmod(number, 2**bits)
+    width = math.ldexp(1, exponent - 63 - bits)
+    return (2**bits + step + 0.5) * width, width
+
+
+def covering(low: float, high: float, size: int) -> Iterator[Layout]:
+    """Of each kind, the finest layout that covers the stretch with `size` pieces."""
+    margin = (high - low) / 1024
+    low, high = low - margin * bool(low), high + margin * bool(high)
+    exponent = math.frexp((high - low) / size)[1]
+    widths = (Even(math.ldexp(digits, exponent - 6)) for digits in range(32, 256))
+    yield next(layout for layout in widths if len(layout.pieces(low, high)) <= size)
+    side, near = (1, -low) if high > -low else (-1, high)
+    if low <= 0 <= high and near < 0.6 * (high - low - near):
+        for bits in range(max(size.bit_length() - 4, 0), size.bit_length() - 1):
+            numbers = range(_leading(max(near, margin), bits) + 1, _leading(16 * (high - low), bits))
+            layouts = (Widening(bits, _span(number, bits)[0], side) for number in numbers)
+            yield from [layout for layout in layouts if len(layout.pieces(low, high)) <= size][:1]

@@ -1,0 +1,1 @@
+"""Exact rewriting of formulas: simplification, derivatives, conditionals and series."""

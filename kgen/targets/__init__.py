@@ -1,0 +1,1 @@
+"""The instruction sets: their records, their costs, and the choice of operations."""

@@ -1,0 +1,62 @@
+"""The instruction sets, as data. Each also has a header in templates/isa."""
+
+from kgen.ir.ops import Op
+from kgen.ir.target import Target
+
+_FUSED = frozenset({Op.FMA, Op.FMS, Op.FNMA})
+_ROUNDING = frozenset({Op.ROUND, Op.FLOOR})
+_EXPONENTS = frozenset({Op.REDUCE, Op.SCALE, Op.EXPONENT, Op.MANTISSA})
+_X86 = "KGEN_GNU && defined(__x86_64__)"
+
+# Costs are from Zen 5.
+AVX512 = Target(
+    "avx512",
+    register_bits=512,
+    registers=32,
+    lacks=frozenset(),
+    streams=True,
+    needs=("AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX2", "FMA3", "F16C"),
+    tables=((64, 0.7), (128, 1.6)),
+    guard=_X86,
+    header="immintrin.h",
+    parts=("avx", "avx2", "avx512f", "avx512dq"),
+    features=("avx512f", "avx512dq"),
+    native=("__m512", "__m512d"),
+)
+# Costs are from Zen 3, where a permute across the two halves of a register is slow.
+AVX2 = Target(
+    "avx2",
+    register_bits=256,
+    registers=16,
+    lacks=_EXPONENTS | {Op.BIT_SELECT},
+    streams=True,
+    needs=("AVX2", "FMA3", "F16C"),
+    tables=((16, 0.8), (32, 2.5)),
+    division=3,
+    queueing=16,
+    guard=_X86,
+    header="immintrin.h",
+    parts=("avx", "avx2", "fma"),
+    features=("avx2", "fma"),
+    native=("__m256", "__m256d"),
+)
+NEON = Target(
+    "neon",
+    register_bits=128,
+    registers=32,
+    lacks=_EXPONENTS,
+    strict_min_max=True,
+    needs=("ASIMD",),
+    tables=((16, 1.0), (32, 1.2), (64, 3.0)),
+    guard="KGEN_GNU && defined(__aarch64__)",
+    header="arm_neon.h",
+    native=("float32x4_t", "float64x2_t"),
+)
+PORTABLE = Target(
+    "portable",
+    register_bits=128,
+    registers=16,
+    lacks=_EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT},
+    tables=((256, 4.5),),
+)
+TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first
