@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial, reduce
 from inspect import Signature, cleandoc, signature
 from numbers import Real
@@ -16,14 +18,16 @@ from kgen.api.adapters import adapter_for, summed_to
 from kgen.api.specification import Names, Specification
 from kgen.api.stored import stored_as
 from kgen.errors import KgenError
-from kgen.frontend import Definition, decode, define, encode
+from kgen.frontend import Definition, constant, decode, define, encode
+from kgen.ir.domain import restricted
 from kgen.ir.dtypes import DTYPES, DType
 from kgen.ir.kernel import Request
+from kgen.ir.node import Node, var
 from kgen.runtime import arrays
 from kgen.runtime.dynamo import uncompiled, untraced
 from kgen.runtime.routine import Routine, routine, ufunc
 
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2  # version 1 lacks the last of the settings, `units`
 _CALL, _VALUE_AND_GRAD, _VJP = range(3)  # as in templates/runtime/shortcuts.h
 
 
@@ -102,13 +106,25 @@ class Activation(Specification):
     def bind(self, /, **numbers: Any) -> Activation:
         """A new Activation with these arguments compiled in."""
         bound = self.bound | {self._operand(key): number for key, number in numbers.items()}
-        return Activation(self.definition, self.by, bound, self.tolerance)
+        return self._with(bound=bound)
 
     def approximate(self, tolerance: float) -> Activation:
         """A faster Activation, with value and derivative within `tolerance * max(1, abs(exact))`."""
         if not (isinstance(tolerance, Real) and 0 < float(tolerance) < 1):
             raise ValueError(f"The tolerance must be a number between 0 and 1, not {tolerance!r}.")
-        return Activation(self.definition, self.by, self.bound, float(tolerance))
+        return self._with(tolerance=float(tolerance))
+
+    def within(self, units: float) -> Activation:
+        """A new Activation whose values are within `units`, and first derivatives within twice as many."""
+        if not (isinstance(units, Real) and 4 <= float(units) < math.inf):
+            raise ValueError(f"The bound must be a number of units from 4 upwards, not {units!r}.")
+        return self._with(units=float(units))
+
+    def restrict(self, /, **ranges: tuple[Any, Any]) -> Activation:
+        """A new Activation that is NaN outside these closed ranges, and is compiled for their inside."""
+        limits = {var(self._operand(name)): _limits(name, ends) for name, ends in ranges.items()}
+        formulas = tuple(restricted(formula, limits) for formula in self.definition.formulas)
+        return Activation(replace(self.definition, formulas=formulas), *self.settings.values())
 
     def source(self, dtype: DTypeLike = "float32", target: str | None = None) -> str:
         """The generated C++."""
@@ -171,7 +187,10 @@ class Activation(Specification):
         return self._routines[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (_PICKLE_VERSION, encode(self.definition), self.by, self.bound, self.tolerance)
+        return _unpickle, (_PICKLE_VERSION, encode(self.definition), *self.settings.values())
+
+    def _with(self, **changes: Any) -> Activation:
+        return Activation(self.definition, *(self.settings | changes).values())
 
     @untraced
     def _keep_grad(self) -> None:
@@ -183,8 +202,7 @@ class Activation(Specification):
         """Gives the name of the attribute that holds it, which is something that torch.compile can follow."""
         name = self._operand(argument)
         if (attribute := f"_by_{name}") not in vars(self):
-            derivative = Activation(self.definition, (*self.by, name), self.bound, self.tolerance)
-            setattr(self, attribute, derivative)
+            setattr(self, attribute, self._with(by=(*self.by, name)))
         return attribute
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Names, tuple[Any, ...]]:
@@ -248,6 +266,13 @@ def activation(function: Any = None, args: Sequence[Any] | None = None, name: st
     return Activation(uncompiled(define, function, args, name))
 
 
+def _limits(name: str, ends: Any) -> tuple[Node, Node]:
+    is_pair = isinstance(ends, tuple | list) and len(ends) == 2
+    if not (is_pair and all(isinstance(end, Real) for end in ends) and ends[0] <= ends[1]):
+        raise ValueError(f"The range of {name} must be two numbers, the lower one first, not {ends!r}.")
+    return constant(ends[0]), constant(ends[1])
+
+
 def _working_type(dtype: DTypeLike) -> DType:
     name = np.dtype(dtype).name
     if name not in DTYPES:
@@ -257,9 +282,9 @@ def _working_type(dtype: DTypeLike) -> DType:
 
 @stored_as("kgen.callable", "_unpickle")
 def _unpickle(version: int, definition: Any, *settings: Any) -> Activation:
-    if version != _PICKLE_VERSION:
+    if version > _PICKLE_VERSION:
         raise KgenError(
-            f"This Activation was pickled in format {version}, and this kgen reads {_PICKLE_VERSION}."
+            f"This Activation was pickled in format {version}, and this kgen reads up to {_PICKLE_VERSION}."
         )
     return Activation(decode(definition), *settings)
 

@@ -20,7 +20,7 @@ Names = tuple[str, ...]
 
 
 class Specification:
-    """A definition, the names it is differentiated by, its bound arguments and a tolerance.
+    """A definition, the names it is differentiated by, its bound arguments and the accuracy asked of it.
 
     Derivatives and bound arguments go into requests unapplied, because the passes need the original formula.
     """
@@ -31,8 +31,10 @@ class Specification:
         by: Names = (),
         bound: Mapping[str, Any] | None = None,
         tolerance: float | None = None,
+        units: float | None = None,
     ) -> None:
         self.definition, self.by, self.bound, self.tolerance = definition, by, dict(bound or {}), tolerance
+        self.units = units
         self.constants = tuple((name, constant(number)) for name, number in sorted(self.bound.items()))
         self.operands = tuple(name for name in definition.arguments if name not in self.bound)
         self.required = tuple(name for name in self.operands if name not in definition.defaults)
@@ -59,7 +61,14 @@ class Specification:
         derivatives = tuple(self.by + names for names in derivatives)
         constants = tuple(sorted([*self.constants, *defaults], key=lambda pair: pair[0]))
         formulas, target = self.definition.formulas, target_named(target)
-        return Request(formulas, passed, dtype, target, derivatives, constants, vjp, self.tolerance, latency)
+        return Request(
+            formulas, passed, dtype, target, derivatives, constants, vjp, self.tolerance, latency, self.units
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments after the definition, in order."""
+        return {"by": self.by, "bound": self.bound, "tolerance": self.tolerance, "units": self.units}
 
     @cached_property
     def expr(self) -> Any:
@@ -94,7 +103,8 @@ class Specification:
         constants = [(name, constant(number).digest) for name, number in self.definition.defaults.items()]
         constants += [(name, node.digest) for name, node in self.constants]
         formulas = [formula.digest for formula in self.definition.formulas]
-        content = self.name, self.operands, formulas, self.several, self.by, constants, self.tolerance
+        accuracy = self.tolerance, self.units
+        content = self.name, self.operands, formulas, self.several, self.by, constants, accuracy
         return blake2b(repr(content).encode(), digest_size=16).hexdigest()
 
     def __eq__(self, other: object) -> bool:
@@ -106,6 +116,7 @@ class Specification:
     def __repr__(self) -> str:
         settings = [f", {name} bound to {number}" for name, number in self.bound.items()]
         settings += [f", within {self.tolerance:g}"] if self.tolerance else []
+        settings += [f", within {self.units:g} units"] if self.units else []
         return f"<kgen.Activation {self.name}{self.__signature__}{''.join(settings)}>"
 
     def _repr_latex_(self) -> Any:

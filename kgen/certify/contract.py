@@ -30,10 +30,12 @@ class Contract:
     plain: bool = False  # a bare function of the DSL, which is held to plain ULP
     tolerance: float | None = None
     inner: bool = False  # a part of a larger formula, whose other factors may magnify an absolute error
+    units: float | None = None  # the bound on the value, if it is not the default
 
     @property
     def bound(self) -> float:
-        return 4 * (1 if self.plain or self.dtype is FLOAT32 else 2) << min(self.order, 2)
+        default = 4 if self.plain or self.dtype is FLOAT32 else 8
+        return (self.units or default) * (1 << min(self.order, 2))
 
     @property
     def promised(self) -> bool:

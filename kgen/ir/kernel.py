@@ -32,6 +32,7 @@ class Request:
     vjp: bool = False
     tolerance: float | None = None  # of max(1, abs(exact)); None asks for the accuracy contract
     latency: bool = False
+    units: float | None = None  # the bound on a value's error; None asks for the default
 
     @property
     def digest(self) -> str:

@@ -42,7 +42,7 @@ def prepared(formula: Node, names: Sequence[str], request: Request) -> tuple[Nod
     original = attach(bind(formula, request.constants))
     plain = not names and original.op is Op.CALL and [arg.op for arg in original.args] == [Op.VAR]
     return _with_selects(body, original, request), Contract(
-        request.dtype, len(names), plain, request.tolerance
+        request.dtype, len(names), plain, request.tolerance, units=request.units
     )
 
 
