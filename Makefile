@@ -7,7 +7,7 @@ PYTHON := $(VENV)/bin/python
 needs = $(VENV)/installed-$(1)
 endif
 
-.PHONY: demo test lint bench verify
+.PHONY: demo test lint bench verify fuzz
 
 demo: $(call needs,core)
 	$(PYTHON) examples/demo.py
@@ -27,6 +27,9 @@ bench: $(call needs,bench)
 # make verify NAMES="gelu mish"
 verify: $(call needs,core)
 	PYTHONPATH=tests $(PYTHON) -m verify $(NAMES)
+
+fuzz: $(call needs,core)
+	PYTHONPATH=tests $(PYTHON) -m fuzz $(ARGS)
 
 $(VENV)/pyvenv.cfg:
 	python3 -m venv $(VENV)

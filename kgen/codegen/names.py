@@ -1,10 +1,11 @@
 """Turns users' text into C++ identifiers and comments."""
 
-import ctypes
 import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable
+
+from kgen.system import host
 
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
 char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit
@@ -49,7 +50,7 @@ def identifier(text: str) -> str:
 
 def is_in_c_library(name: str) -> bool:
     """Whether a namespace or a header of this name would clash with the C library's."""
-    return name in _HEADERS.split() or hasattr(ctypes.CDLL(None), name)
+    return name in _HEADERS.split() or hasattr(host.C_LIBRARY, name)
 
 
 def parameter_names(texts: Iterable[str], taken: str) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import os
 import threading
 from fractions import Fraction
 from hashlib import blake2b
@@ -13,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from kgen.ir.dtypes import DType
 from kgen.ir.ops import COMMUTATIVE, CONDITIONS, Op
+from kgen.system import host
 
 Number: TypeAlias = int | float | Fraction
 Operand: TypeAlias = "Node | Number"
@@ -20,7 +20,7 @@ Operand: TypeAlias = "Node | Number"
 _interned: WeakValueDictionary[bytes, Node] = WeakValueDictionary()
 _interning = threading.RLock()
 # A fork waits its turn, or the child could inherit the lock from a thread that it lacks.
-os.register_at_fork(
+host.register_at_fork(
     before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
 )
 

@@ -4,7 +4,6 @@ A number is a flint ball that surely holds the exact value. A condition is True,
 """
 
 import operator
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from flint import arb, ctx, fmpq
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
+from kgen.system import host
 
 NAN = arb("nan")
 _precision_lock = threading.RLock()
@@ -26,7 +26,7 @@ def _renew_lock() -> None:
     _precision_lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)  # the thread that held it does not exist in the child
+host.register_at_fork(after_in_child=_renew_lock)  # the thread that held it does not exist in the child
 
 
 @contextmanager

@@ -16,16 +16,19 @@ from hashlib import blake2b
 from pathlib import Path
 
 from kgen.codegen.folder import TEMPLATES
+from kgen.system import host
+from kgen.system.floats import default_float_mode
 
 PACKAGE = Path(__file__).parents[1]
 _DEFAULT_MEGABYTES = 256
 _DIGEST_SIZE = 16
+_MAKER_DIGITS = 8  # of the 32 in an entry's name
 _OWN_NAME = re.compile(r"[0-9a-f]{32}(\.\w+\.partial)?\.kgen")
 
 # One entry is made at a time: the passes share flint's precision, and threads often want the same entry.
 _making = threading.RLock()
 # A fork waits its turn, or the child would inherit whatever locks and half-done imports the maker has.
-os.register_at_fork(before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release)
+host.register_at_fork(before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release)
 
 
 def exclusive() -> threading.RLock:
@@ -39,6 +42,12 @@ def directory() -> Path:
     import platformdirs  # slow to import, and often not needed
 
     return platformdirs.user_cache_path("kgen")
+
+
+def made_directory() -> Path:
+    folder = directory()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def limit() -> int:
@@ -63,17 +72,23 @@ def clear() -> int:
     return len(entries)
 
 
-def cached(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
-    """The bytes stored under the `repr` of `key`. If there are none, those that `make` gives."""
-    name = _digest(repr(key).encode()).hex()
-    path = directory() / f"{name}.kgen"
+def cached(key: tuple[object, ...], make: Callable[[], bytes], maker: object = ()) -> bytes:
+    """The bytes stored under the `repr` of `key` and of `maker`. If there are none, those that `make` gives.
+
+    A `maker` of None accepts the entry of any.
+    """
+    stem = _hexadecimal(key)[:-_MAKER_DIGITS]
+    path = directory() / f"{stem}{_hexadecimal(maker)[:_MAKER_DIGITS]}.kgen"
     with exclusive():
-        content = _read(path)
-        if content is None:
+        choices = [path] if maker is not None else path.parent.glob(f"{stem}{'?' * _MAKER_DIGITS}.kgen")
+        for choice in choices:
+            if (content := _read(choice)) is not None:
+                return content
+        with default_float_mode():  # what is made here outlives this process and its settings
             content = make()
-            with suppress(OSError):
-                _evict(room_for=len(content) + _DIGEST_SIZE)
-                _write(path, content)
+        with suppress(OSError):
+            _evict(room_for=len(content) + _DIGEST_SIZE)
+            _write(path, content)
     return content
 
 
@@ -92,7 +107,8 @@ def fingerprint(*folders: Path) -> str:
 
 def passes_fingerprint() -> str:
     """Covers everything that decides a kernel's graph."""
-    folders = "ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "search", "passes"
+    folders = ["ir", "targets", "numerics", "functions", "symbolic", "plan", "wide"]
+    folders += ["certify", "search", "passes"]
     return fingerprint(*(PACKAGE / name for name in folders))
 
 
@@ -101,12 +117,13 @@ def emitter_fingerprint() -> str:
     return fingerprint(PACKAGE / "codegen", PACKAGE / "stream", TEMPLATES)
 
 
-def _digest(content: bytes) -> bytes:
-    return blake2b(content, digest_size=_DIGEST_SIZE).digest()
+def _hexadecimal(key: object) -> str:
+    return blake2b(repr(key).encode(), digest_size=_DIGEST_SIZE).hexdigest()
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
-    return _digest(path.name.encode() + content)  # with the name, so one entry cannot pass for another
+    """With the name, so that one entry cannot pass for another."""
+    return blake2b(path.name.encode() + content, digest_size=_DIGEST_SIZE, key=host.checksum_key()).digest()
 
 
 def _read(path: Path) -> bytes | None:
@@ -116,7 +133,7 @@ def _read(path: Path) -> bytes | None:
     except OSError:
         return None
     # Entries are code that gets run, so nobody else may have been able to write them.
-    if status.st_uid not in (os.geteuid(), 0) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    if host.could_be_foreign(status):
         return None
     checksum, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
     if checksum != _checksum(path, content):
@@ -127,8 +144,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(".partial.kgen", f"{path.stem}.", path.parent)
+    descriptor, partial = tempfile.mkstemp(".partial.kgen", f"{path.stem}.", made_directory())
     try:
         with open(descriptor, "wb") as file:
             file.write(_checksum(path, content) + content)

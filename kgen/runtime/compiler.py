@@ -1,92 +1,95 @@
 """Finding the C++ compiler, and one call of it."""
 
+import errno
 import os
-import shlex
+import re
 import shutil
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from kgen.errors import KgenError
+from kgen.runtime.cache import cached
+from kgen.runtime.scratch import in_some_folder
+from kgen.system import host
 
 # CXXFLAGS is never read: a library linked with -ffast-math turns on flush-to-zero for the whole process.
 FLAGS = (
     *("-std=c++17", "-O2", "-fPIC", "-shared", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"),
     *("-fno-exceptions", "-fno-rtti"),
 )
-_HOW_TO_GET_ONE = (
-    "Install g++ or clang++ (`apt install g++`, `xcode-select --install`), name one in CXX, "
-    'or get one through pip: `pip install ".[compiler]"` in kgen\'s source folder.'
-)
+# Where the compiler's stages put their files. Zig would otherwise keep a copy of every kernel.
+_SCRATCH_VARIABLES = ("TMPDIR", "TMP", "ZIG_LOCAL_CACHE_DIR")
+_FULL_DISK = re.compile("no ?space ?left|disk ?quota", re.IGNORECASE)
 
 
 def command() -> list[str]:
-    """CXX, or else the system's compiler, or else the one that the `compiler` extra installs."""
-    if words := shlex.split(os.environ.get("CXX", "")):
+    """CXX, or else the system's compiler, or else the one that pip installs."""
+    if words := host.split_command(os.environ.get("CXX", "")):
         if not (program := shutil.which(words[0])):
-            raise KgenError(
-                f"CXX names the C++ compiler {words[0]!r}, which was not found. {_HOW_TO_GET_ONE}"
-            )
+            raise _unusable(f"CXX names the C++ compiler {words[0]!r}, which was not found.")
         return [program, *words[1:]]
-    for name in ("c++", "g++", "clang++"):
+    for name in host.COMPILERS:
         if program := shutil.which(name):
             return [program]
-    if (zig := find_spec("ziglang")) and zig.origin:
-        # `zig c++` would spend half a minute building a C++ library that kernels do not use.
-        return [str(Path(zig.origin).with_name("zig")), "cc", "-mcpu=baseline", "-x", "c++"]
-    raise KgenError(f"kgen needs a C++ compiler, and found none. {_HOW_TO_GET_ONE}")
+    if zig := zig_command():
+        return zig
+    raise _unusable("kgen needs a C++ compiler, and found none.")
 
 
-def identity() -> tuple[object, ...]:
-    """Changes when the compiler is replaced or upgraded. Cheaper than asking for its version."""
-    words = command()
-    programs = [os.stat(path) for path in map(shutil.which, words) if path]
-    return *words, *FLAGS, os.uname().machine, *((file.st_size, file.st_mtime_ns) for file in programs)
+def zig_command() -> list[str] | None:
+    package = find_spec("ziglang")
+    program = package and package.origin and shutil.which("zig", path=os.path.dirname(package.origin))
+    # `zig c++` would spend half a minute building a C++ library that kernels do not use.
+    return [program, "cc", "-mcpu=baseline", "-x", "c++"] if program else None
+
+
+def identity() -> tuple[object, ...] | None:
+    """Changes when the compiler is replaced or upgraded, and is None if there is none."""
+    try:
+        words = command()
+    except KgenError:
+        return None
+    programs = [os.stat(path) for path in map(shutil.which, words) if path]  # cheaper than its version
+    return *words, *((file.st_size, file.st_mtime_ns) for file in programs)
+
+
+def cached_build(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
+    """What this compiler built for `key`. With no compiler, as in a slim container, what any has built."""
+    return cached((*key, *FLAGS, host.MACHINE), make, maker=identity())
 
 
 def build(source: str, flags: Sequence[str] = ()) -> bytes:
     """The shared library that the C++ compiles to."""
-    with tempfile.TemporaryDirectory(prefix="kgen-") as folder:
-        source_path, library_path = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
+    return in_some_folder("compile", partial(_build_in, source, [*command(), *FLAGS], flags))
+
+
+def _build_in(source: str, compiler: list[str], flags: Sequence[str], parent: Path) -> bytes:
+    with host.scratch_folder(parent) as folder:
+        source_path, library_path = Path(folder, "kernel.cpp"), Path(folder, f"kernel{host.LIBRARY_SUFFIX}")
         source_path.write_text(source, "utf-8")
-        words = [*command(), *FLAGS, *flags, str(source_path), "-o", str(library_path), "-lm"]
-        status, output = _run(words, folder)
+        words = [*compiler, str(source_path), *flags, "-o", str(library_path), "-lm"]
+        try:
+            status, said = host.run(words, folder, dict.fromkeys(_SCRATCH_VARIABLES, folder))
+        except OSError as error:
+            raise _unusable(f"The C++ compiler {words[0]} cannot be run: {error}.") from None
         if status == 0 and library_path.exists():
             return library_path.read_bytes()
-    descriptor, kept = tempfile.mkstemp(".cpp", "kgen-")
+    output = said.decode(errors="replace")
+    if _FULL_DISK.search(output):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    descriptor, kept = tempfile.mkstemp(".cpp", "kgen-", parent)
     with open(descriptor, "w", encoding="utf-8") as file:
         file.write(source)
-    shown = shlex.join(words).replace(str(source_path), kept).replace(str(library_path), "kernel.so")
+    lasting = {str(source_path): kept, str(library_path): library_path.name}
+    shown = host.join_command([lasting.get(word, word) for word in words])
     raise KgenError(
         f"The C++ compiler failed with status {status}. The source is kept in {kept}, and the command was:\n"
         f"{shown}\n{output.replace(str(source_path), kept)[:4000]}"
     )
 
 
-def _run(words: list[str], folder: str) -> tuple[int, str]:
-    """In a process group and a folder of its own, so that Ctrl-C leaves no stage running and no file."""
-    import signal
-    import subprocess  # slow to import, and a warm cache does without
-
-    try:
-        process = subprocess.Popen(
-            words,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | {"TMPDIR": folder},
-            process_group=0,
-        )
-    except OSError as error:
-        raise KgenError(f"The C++ compiler {words[0]} cannot be run: {error}. {_HOW_TO_GET_ONE}") from None
-    with process:
-        try:
-            output, _ = process.communicate()
-        except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            raise
-    return process.returncode, output.decode(errors="replace")
+def _unusable(cause: str) -> KgenError:
+    return KgenError(f"{cause} {host.HOW_TO_GET_A_COMPILER}")

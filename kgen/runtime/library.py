@@ -1,18 +1,17 @@
 """From C++ text to a loaded library, through the cache."""
 
 import io
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import _cffi_backend
 
-from kgen.errors import KgenError
 from kgen.runtime import compiler
-from kgen.runtime.cache import cached, directory, emitter_fingerprint, exclusive
+from kgen.runtime.cache import cached, emitter_fingerprint, exclusive
+from kgen.runtime.scratch import in_some_folder
+from kgen.system import host
 
 T = TypeVar("T")
 
@@ -26,10 +25,10 @@ def load(
     key: tuple[object, ...], source: Callable[[], str], declarations: str, flags: Sequence[str] = ()
 ) -> Any:
     """The cffi library of the C++ that `key` stands for. `source` is called only on a miss."""
-    key = (*key, *flags, compiler.identity(), emitter_fingerprint())
+    key = (*key, *flags, emitter_fingerprint())
     with exclusive():
-        if (name := repr((key, declarations))) not in _loaded:
-            binary = cached(key, lambda: compiler.build(source(), flags))
+        if (name := repr((key, declarations, compiler.identity()))) not in _loaded:
+            binary = compiler.cached_build(key, lambda: compiler.build(source(), flags))
             _loaded[name] = open_privately(binary, _interface(declarations).dlopen)
         return _loaded[name]
 
@@ -39,20 +38,14 @@ def address(library: Any, name: str) -> int:
 
 
 def open_privately(binary: bytes, open_library: Callable[[str], T]) -> T:
-    """Open a copy that has no name afterwards: a library whose file is cut short crashes its process."""
+    """Open a copy that nothing else can change: a library whose file is cut short crashes its process."""
 
-    def open_in(parent: Path | None) -> T:
-        with tempfile.TemporaryDirectory(prefix="kgen-", dir=parent) as folder:
-            path = Path(folder, "kernel.so")
+    def open_in(parent: Path) -> T:
+        with host.scratch_library(parent) as path:
             path.write_bytes(binary)
             return open_library(str(path))
 
-    with suppress(OSError, ImportError):
-        return open_in(None)
-    try:
-        return open_in(directory())  # the temporary folder is often mounted noexec
-    except (OSError, ImportError) as error:
-        raise KgenError(f"What {compiler.command()[0]} built cannot be loaded: {error}") from error
+    return in_some_folder("load a compiled library", open_in)
 
 
 def cffi_module(name: str, declarations: str, body: str | None) -> str:

@@ -3,7 +3,7 @@
 import sys
 import sysconfig
 from functools import cache
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ import numpy as np
 from kgen.codegen.folder import TEMPLATES
 from kgen.errors import KgenError
 from kgen.runtime import compiler, threads
-from kgen.runtime.cache import cached, exclusive, fingerprint
+from kgen.runtime.cache import exclusive, fingerprint
 from kgen.runtime.library import cffi_module, open_privately
+from kgen.system import host
 
 HEADERS = TEMPLATES / "runtime"
 _NAME = "_kgen_runtime"
@@ -39,10 +40,8 @@ def run_address() -> int:
 @cache
 def _load() -> Any:
     threads.get_num_threads()  # settles the default
-    versions = sys.version, sys.abiflags, np.__version__, _cffi_backend.__version__
-    native = open_privately(
-        cached((_NAME, fingerprint(HEADERS), versions, compiler.identity()), _build), _import
-    )
+    versions = sys.version, EXTENSION_SUFFIXES, np.__version__, _cffi_backend.__version__
+    native = open_privately(compiler.cached_build((_NAME, fingerprint(HEADERS), versions), _build), _import)
     if native.lib.kgen_initialize(native.ffi.cast("void*", id(native)), threads.count):
         raise KgenError("kgen's runtime could not start.")
     return native
@@ -56,9 +55,8 @@ def _build() -> bytes:
             "Install them (`apt install python3-dev`, `dnf install python3-devel`)."
         )
     flags = [f"-I{folder}" for folder in (HEADERS, python_headers, np.get_include())]
-    flags += ["-D_CFFI_NO_LIMITED_API", "-DPY_SSIZE_T_CLEAN", "-DNDEBUG", "-fvisibility=hidden", "-pthread"]
-    if sys.platform == "darwin":
-        flags += ["-undefined", "dynamic_lookup"]
+    flags += ["-D_CFFI_NO_LIMITED_API", "-DPY_SSIZE_T_CLEAN", "-DNDEBUG", "-fvisibility=hidden"]
+    flags += host.EXTENSION_FLAGS
     return compiler.build(cffi_module(_NAME, _DECLARATIONS, '#include "module.h"'), flags)
 
 

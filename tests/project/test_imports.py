@@ -11,7 +11,8 @@ import kgen
 PACKAGE = Path(kgen.__file__).parent
 # Each may import those before it.
 LAYERS = [
-    *("errors", "ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "search", "passes"),
+    *("errors", "system"),
+    *("ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "search", "passes"),
     *("frontend", "codegen", "runtime", "api", "activations", "interop", "torch"),
     *("stream", "exporting", "cli", "__main__"),
 ]
