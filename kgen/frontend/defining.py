@@ -11,11 +11,12 @@ from kgen.frontend.from_python import complaint, from_python, place
 from kgen.frontend.paths import MAX_OPERATIONS
 from kgen.frontend.standins import is_library_code
 from kgen.frontend.tracer import is_sympy
+from kgen.frontend.vectors import from_python_of_vectors
 from kgen.ir.graph import walk
 
 
-def define(source: Any, args: Any = None, name: str | None = None) -> Definition:
-    """Read a Python function, or SymPy expressions of the symbols `args`."""
+def define(source: Any, args: Any = None, name: str | None = None, sizes: Any = None) -> Definition:
+    """Read a Python function, or SymPy expressions of the symbols `args`. `sizes` declares vectors."""
     if not isinstance(name, str | None):
         raise TypeError(f"An activation's name must be text, not {name!r}.")
     origin = _callers_line()
@@ -23,13 +24,15 @@ def define(source: Any, args: Any = None, name: str | None = None) -> Definition
         from kgen.frontend.from_sympy import define_sympy
 
         try:
-            definition = define_sympy(source, args, name or "formula")
+            definition = define_sympy(source, args, name or "formula", {} if sizes is None else sizes)
         except KgenError as error:
             raise KgenError(f"{origin}: {name or 'the formula'} {complaint(error)}") from None
     elif not callable(source):
         raise TypeError(f"An activation is made from a function or a SymPy expression, not from {source!r}.")
     elif args is not None:
         raise TypeError("`args` is for SymPy expressions. A function names its own arguments.")
+    elif sizes is not None and sizes != {}:
+        definition = from_python_of_vectors(source, sizes, name or _name_of(source), origin)
     else:
         definition = from_python(source, name or _name_of(source), origin)
     count = sum(bool(node.args) for node in walk(definition.formulas))

@@ -15,7 +15,7 @@ from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, const, truth, var
 from kgen.ir.ops import Op
 
-VERSION = 1
+VERSION = 2  # version 1 has no "vectors"
 
 _OPS = {
     "+": Op.ADD,
@@ -51,6 +51,7 @@ def encode(definition: Definition) -> dict[str, Any]:
         "steps": [_encode_step(node, [places[arg] for arg in node.args]) for node in places],
         "results": [places[formula] for formula in definition.formulas],
         "several": definition.several,
+        "vectors": {name: list(components) for name, components in definition.vectors.items()},
         "symbols": {
             name: [symbol.name, symbol.assumptions0]
             for name, symbol in definition.symbols.items()
@@ -73,6 +74,7 @@ def decode(data: dict[str, Any]) -> Definition:
         formulas=tuple(nodes[place] for place in data["results"]),
         several=data["several"],
         symbols={name: _decode_symbol(*symbol) for name, symbol in data["symbols"].items()},
+        vectors={name: tuple(components) for name, components in data.get("vectors", {}).items()},
     )
 
 

@@ -1,17 +1,13 @@
 """SymPy expressions, read into formulas. SymPy's own traversals recurse, so none is used."""
 
-import keyword
 import math
 import operator
-import re
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any
 
 import sympy
-from sympy.core.function import AppliedUndef
 
 from kgen import functions as fn
 from kgen.errors import KgenError
@@ -20,6 +16,7 @@ from kgen.frontend import vocabulary as v
 from kgen.frontend.constants import exactly
 from kgen.frontend.definition import Definition
 from kgen.frontend.spellings import Operation, operation_of
+from kgen.frontend.sympy_arguments import VARIABLES, named_arguments
 from kgen.frontend.sympy_floats import float_constant, offset_by, scaled_exp
 from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
@@ -34,28 +31,28 @@ _ATOMS: dict[Any, Node] = {
     sympy.false: v.ZERO,
 }
 _OWN: dict[Any, Operation] = {sympy_functions.detach: v.detach, sympy_functions.isnan: v.isnan}
-# What may stand for an argument, as in `lambdify`.
-_VARIABLES = (sympy.Symbol, sympy.Indexed, AppliedUndef, sympy.Derivative)
 
 
-def define_sympy(source: Any, args: Any, name: str) -> Definition:
+def define_sympy(source: Any, args: Any, name: str, sizes: Any) -> Definition:
     if isinstance(source, sympy.Lambda):
         source, args = source.expr, source.variables if args is None else args
     several = isinstance(source, list | tuple | sympy.Tuple | sympy.MatrixBase)
     expressions = [_sympified(item) for item in (source if several else [source])]
     if not expressions:
         raise KgenError("has no results")
-    symbols = _symbols(expressions, args)
-    arguments = dict(zip(_identifiers(symbols), symbols, strict=True))
+    free = [part for part in _walk(expressions) if isinstance(part, VARIABLES)]
+    if args is None and len(set(free)) == 1 and isinstance(free[0], sympy.Derivative):
+        _refuse_variable(free[0])
+    arguments, vectors = named_arguments(free, args, sizes, name)
     formulas = from_sympy(expressions, {symbol: var(argument) for argument, symbol in arguments.items()})
-    return Definition(name, None, tuple(arguments), {}, tuple(formulas), several, arguments)
+    return Definition(name, None, tuple(arguments), {}, tuple(formulas), several, arguments, vectors)
 
 
 def from_sympy(expressions: Sequence[Any], bound: Mapping[Any, Node]) -> list[Node]:
     """The formulas of expressions whose variables are the keys of `bound`."""
     nodes: dict[int, Node] = {}
     for expression in _walk(expressions):
-        if isinstance(expression, _VARIABLES):
+        if isinstance(expression, VARIABLES):
             nodes[id(expression)] = bound.get(expression) or _refuse_variable(expression)
         elif not isinstance(expression, sympy.Tuple):
             nodes[id(expression)] = _convert(expression, lambda part: nodes[id(part)])
@@ -102,7 +99,7 @@ def _walk(expressions: Sequence[Any]) -> Iterator[Any]:
         elif id(expression) not in seen:
             seen.add(id(expression))
             stack.append((expression, True))
-            if not isinstance(expression, _VARIABLES):
+            if not isinstance(expression, VARIABLES):
                 _check_known(expression)
                 stack += [(arg, False) for arg in expression.args]
 
@@ -134,38 +131,6 @@ def _refuse_variable(variable: Any) -> Node:
         f"has the unbound symbol {variable}. Make it an argument, or substitute a value. "
         "Symbols of one name differ if their assumptions do, such as real=True"
     )
-
-
-def _symbols(expressions: list[Any], args: Any) -> list[Any]:
-    free = {part: str(part) for part in _walk(expressions) if isinstance(part, _VARIABLES)}
-    if args is None:
-        if len(free) != 1:
-            found = f"the symbols {', '.join(sorted(free.values()))}" if free else "no symbol"
-            raise KgenError(f"has {found}. Give the arguments in order, as in args=[x, b]")
-        return [part for part in free if not isinstance(part, sympy.Derivative) or _refuse_variable(part)]
-    listed = [args] if isinstance(args, (str, *_VARIABLES)) else args
-    if isinstance(listed, set | frozenset) and len(listed) > 1:
-        raise KgenError("has a set for args, and a set has no order. Give a list")
-    by_name = {text: part for part, text in free.items()}
-    symbols = [by_name.get(arg, sympy.Symbol(arg)) if isinstance(arg, str) else arg for arg in listed]
-    if not symbols or not all(isinstance(s, _VARIABLES) for s in symbols) or len(set(symbols)) < len(symbols):
-        raise KgenError(f"has args={args}. Give one flat list of distinct symbols")
-    return symbols
-
-
-def _identifiers(symbols: list[Any]) -> list[str]:
-    r"""A distinct Python name for each symbol: `\alpha_{m}` is alpha_m, and `lambda` is lambda_."""
-    texts = [str(symbol.func if isinstance(symbol, AppliedUndef) else symbol) for symbol in symbols]
-    names: list[str] = []
-    for text in texts:
-        name = unicodedata.normalize("NFKC", text)
-        if not name.isidentifier():
-            name = re.sub(r"[^0-9A-Za-z]+", "_", name).strip("_")
-            name = name if name.isidentifier() else f"x{name}"
-        while name in (*names, "out") or keyword.iskeyword(name) or (name != text and name in texts):
-            name += "_"
-        names.append(name)
-    return names
 
 
 def _convert(expression: Any, node: Callable[[Any], Node]) -> Node:
