@@ -21,6 +21,7 @@ import numpy as np
 from kgen.errors import KgenError
 from kgen.frontend.spellings import on_sequences, operation_of
 from kgen.frontend.tracer import Tracer, call
+from kgen.frontend.vector_calls import call_on_vectors
 from kgen.frontend.vocabulary import unsupported
 
 _LIBRARIES = sys.stdlib_module_names | {"kgen", "numpy", "scipy", "sympy", "mpmath", "torch", "jax", "jaxlib"}
@@ -234,6 +235,8 @@ def entry_point(function: Any) -> Any:
 
 
 def _call_library(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if (result := call_on_vectors(function, args, options, _call_library)) is not NotImplemented:
+        return result
     operation = operation_of(function)
     if operation and args and isinstance(args[0], Iterator):
         args = (list(args[0]), *args[1:])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from kgen.frontend.components import for_each, has_components
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
 from kgen.frontend.paths import current
@@ -44,6 +45,8 @@ def inline(definition: Definition, operands: Mapping[str, Any]) -> Any:
 
 def apply_symbolically(build: Callable[..., Sequence[Node]], operands: Sequence[Any]) -> list[Any]:
     """Tracers inside a formula, and SymPy expressions outside one. An operand of None is passed on."""
+    if has_components(operands):
+        return list(for_each(lambda *items: apply_symbolically(build, items), operands, {}))
     trace = current.get()
     if trace or any(type(operand) is Tracer for operand in operands):
         nodes = [None if operand is None else node_of(operand) for operand in operands]

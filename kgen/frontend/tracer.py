@@ -12,6 +12,7 @@ import numpy as np
 from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.frontend import vocabulary as v
+from kgen.frontend.components import as_vector, for_each, has_components
 from kgen.frontend.constants import constant
 from kgen.frontend.paths import Trace, current
 from kgen.frontend.spellings import Operation, method_named, operation_of
@@ -48,6 +49,8 @@ def _active() -> Trace:
 
 def _operator(operation: Operation, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Tracer, *others: Any) -> Any:
+        if has_components(others):
+            return for_each(method, (self, *others), {})
         trace = self.trace
         nodes = [node_of(self)]
         for other in others:
@@ -176,6 +179,8 @@ def _dispatch(function: Any, args: Sequence[Any], options: Mapping[str, Any]) ->
 
 def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
     """Apply an operation to a user's values."""
+    if not hasattr(operation, "takes_sequences") and has_components(args):
+        return for_each(lambda *items, **named: call(operation, name, items, named), args, options)
     trace = _active()
     read = _nested_operand if hasattr(operation, "takes_sequences") else _operand
     operands = [read(value) for value in args]
@@ -186,7 +191,7 @@ def call(operation: Operation, name: str, args: Sequence[Any], options: Mapping[
         shown = ", ".join(["_"] * len(args) + [f"{key}=_" for key in keywords])
         raise KgenError(f"calls {name}({shown}), but kgen can compile only its elementwise form") from error
     if isinstance(result, tuple):
-        return np.frompyfunc(lambda node: Tracer(node, trace), 1, 1)(np.array(result, dtype=object))
+        return as_vector(np.frompyfunc(lambda node: Tracer(node, trace), 1, 1)(np.array(result, object)))
     if options.get("inplace"):
         args[0].node = result
         return args[0]
