@@ -16,6 +16,7 @@ from kgen.errors import KgenError
 from kgen.exporting.activations import Options, activation_part
 from kgen.exporting.files import write
 from kgen.ir.dtypes import DTYPES
+from kgen.system.floats import default_float_mode
 from kgen.targets.records import PORTABLE, TARGETS
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ def export(
     return [Path(folder, file) for file, text in files.items() if text is not None]
 
 
+@default_float_mode()
 def generate(
     items: Any,
     name: str,

@@ -10,6 +10,7 @@ from kgen.errors import KgenError
 from kgen.ir.kernel import Request
 from kgen.runtime.dynamo import uncompiled
 from kgen.runtime.target import runnable_target
+from kgen.system.floats import default_float_mode
 
 STORAGES = ("float16", "bfloat16", "float32", "float64")  # in the order of driver.h's kgen_storage
 _UFUNC_OPERANDS = 64  # NumPy's limit
@@ -42,7 +43,8 @@ def routine(request: Request, name: str, several: bool, warn: bool = True) -> Ro
     def compile_variant(storages: bytes, accesses: bytes) -> tuple[int, float]:
         """The driver calls this on a miss."""
         ports = tuple(Port(STORAGES[s], list(Access)[a]) for s, a in zip(storages, accesses, strict=True))
-        return uncompiled(entries.loop, request, ports, name, warn)
+        with default_float_mode():
+            return uncompiled(entries.loop, request, ports, name, warn)
 
     runnable_target(request.target)
     made: Routine = native.module().Routine(compile_variant, *_port_counts(request), several, request.vjp)

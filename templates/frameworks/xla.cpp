@@ -1,9 +1,8 @@
 // One handler for XLA's foreign function interface. It runs whichever routine its `key` attribute names.
-#include <alloca.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "runtime/driver.h"
+#include "runtime/system.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace {
@@ -68,7 +67,7 @@ int32_t parallel_for(int64_t begin, int64_t end, int64_t grain, kgen_body body, 
     for (int64_t helper = 1; helper < threads; helper++)
         if (!succeeded(frame->api->XLA_FFI_ThreadPool_Schedule(&task))) loop->release();
     loop->work();
-    while (__atomic_load_n(&loop->unfinished, __ATOMIC_ACQUIRE)) sched_yield();
+    while (__atomic_load_n(&loop->unfinished, __ATOMIC_ACQUIRE)) host::yield();
     loop->release();
     return 0;
 }
@@ -112,7 +111,7 @@ extern "C" XLA_FFI_Error* kgen_xla_handle(XLA_FFI_CallFrame* frame) {
         return failure(frame, XLA_FFI_Error_Code_NOT_FOUND, "this process has not traced the kgen activation");
 
     int64_t inputs = frame->args.size, count = inputs + frame->rets.size;
-    kgen_array* ports = static_cast<kgen_array*>(alloca(count * sizeof(kgen_array)));
+    kgen_array* ports = ON_STACK(kgen_array, count);
     for (int64_t port = 0; port < count; port++)
         ports[port] = port_of(port < inputs ? frame->args.args[port] : frame->rets.rets[port - inputs]);
     current_frame = frame;

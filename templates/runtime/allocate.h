@@ -1,6 +1,6 @@
 // The allocator of large outputs. They start on a cache line, so that no vector store straddles two, and freed
 // ones are reused: malloc gives several blocks back to the system at once, and the page faults of getting them
-// again cost more than most kernels. NumPy holds the GIL around every call of these functions.
+// again cost more than most kernels.
 #pragma once
 #include <numpy/arrayobject.h>
 
@@ -22,6 +22,15 @@ static void* spares[MOST_SPARES];  // the oldest first
 static int spare_count;
 static size_t spare_bytes;
 
+// Of the spares. Where there is a GIL, NumPy holds it around every call of these functions.
+struct Lock {
+#ifdef Py_GIL_DISABLED
+    static inline PyMutex mutex;
+    Lock() { PyMutex_Lock(&mutex); }
+    ~Lock() { PyMutex_Unlock(&mutex); }
+#endif
+};
+
 static Header& header_of(void* data) { return static_cast<Header*>(data)[-1]; }
 
 static void* take_spare(int index) {
@@ -31,9 +40,15 @@ static void* take_spare(int index) {
     return data;
 }
 
-static void* allocate(void*, size_t size) {
+static void* find_spare(size_t size) {
+    [[maybe_unused]] Lock lock;
     for (int index = spare_count - 1; index >= 0; index--)
         if (header_of(spares[index]).size == size) return take_spare(index);
+    return nullptr;
+}
+
+static void* allocate(void*, size_t size) {
+    if (void* spare = find_spare(size)) return spare;
     size_t alignment = size >= MAPPED_BYTES ? HUGE_PAGE : LINE;
     size_t block_size = sizeof(Header) + size + 2 * alignment;
     char* block = static_cast<char*>(numpy->malloc(numpy->ctx, block_size));
@@ -49,6 +64,7 @@ static void release(void*, void* data, size_t) {
     if (!data) return;
     size_t bytes = header_of(data).block_size;
     if (bytes > MOST_SPARE_BYTES) return discard(data);
+    [[maybe_unused]] Lock lock;
     while (spare_count == MOST_SPARES || spare_bytes + bytes > MOST_SPARE_BYTES) discard(take_spare(0));
     spares[spare_count++] = data;
     spare_bytes += bytes;

@@ -14,6 +14,7 @@ typedef struct kgen_array {
 } kgen_array;
 
 // Calls `body` on disjoint ranges that cover [begin, end), and returns 0 once all have finished.
+// A caller that has to wait may pass `body` an empty range, which lets it notice Ctrl-C.
 // This is the signature of PyTorch's torch_parallel_for.
 typedef void (*kgen_body)(int64_t begin, int64_t end, void* context);
 typedef int32_t (*kgen_parallel_for)(int64_t begin, int64_t end, int64_t grain, kgen_body body, void* context);

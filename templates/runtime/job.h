@@ -1,7 +1,7 @@
 // One call: a kernel's entry point, run over planned loops in tasks that any thread may take.
 #pragma once
-#include "environment.h"
 #include "store.h"
+#include "watch.h"
 
 using Entry = void (*)(char** operands, const ptrdiff_t* strides, size_t n);
 static_assert(sizeof(ptrdiff_t) == sizeof(int64_t), "kgen needs a 64-bit platform");
@@ -10,6 +10,8 @@ constexpr int64_t TILE = 1024;
 constexpr int64_t LONGEST_SUM = 1 << 14;  // short runs keep the rounding error of a sum small
 constexpr int64_t TASK_WORK = 1 << 16;    // in vector operations, like a kernel's cost: about 4 us
 constexpr int64_t THREAD_WORK = 1 << 18;  // less is not worth sharing, even with threads that are awake
+// Between looks for Ctrl-C: some milliseconds, and so many elements that a light kernel still streams its stores.
+constexpr int64_t PIECE_WORK = 1 << 26;
 constexpr int64_t MAX_TASKS = 1024;
 
 struct Memory {
@@ -27,25 +29,24 @@ class Job {
    public:
     // `cost` is in vector operations for each element. False if memory ran out or the threads failed.
     static bool run(const kgen_array* arrays, const Loops& loops, const unsigned char* accesses, Entry entry,
-                    int64_t total, double cost, kgen_parallel_for parallel_for) {
+                    int64_t total, double cost, kgen_parallel_for parallel_for, Watch& watch) {
         int64_t work = int64_t(total * cost);
         if (work < THREAD_WORK) parallel_for = nullptr;
         char** starts = ON_STACK(char*, loops.ports);
-        bool summing = false, done = true;
+        bool summing = false;
         for (int port = 0; port < loops.ports; port++) {
             starts[port] = arrays[port].data;
             summing |= accesses[port] >= SUM;
         }
-        Environment environment = get_environment();
-        if (loops.depth == 1 && !summing && !parallel_for) {
+        Watch::Duty duty(watch);
+        if (loops.depth == 1 && !summing && !parallel_for && work <= PIECE_WORK) {
             entry(starts, reinterpret_cast<const ptrdiff_t*>(loops.strides(0)), total);
-        } else {
-            Job job(loops, accesses, entry, starts, environment);
-            job.tasks = clamp(work / TASK_WORK, MAX_TASKS);
-            done = job.run(arrays, loops, total, parallel_for);
+            return true;
         }
-        set_environment(environment);
-        return done;
+        Job job(loops, accesses, entry, starts, watch);
+        job.tasks = clamp(work / TASK_WORK, MAX_TASKS);
+        job.piece = work > PIECE_WORK ? int64_t(PIECE_WORK / cost) / TILE * TILE + TILE : total;
+        return job.run(arrays, loops, total, parallel_for);
     }
 
    private:
@@ -53,16 +54,16 @@ class Job {
     const unsigned char* accesses;
     Entry entry;
     char** starts;  // of a sum, the first task's
-    const Environment& environment;
-    int64_t positions = 0, tasks = 1;
+    Watch& watch;
+    int64_t positions = 0, tasks = 1, piece = 1;
     // Each task adds into doubles of its own. Tasks depend on the layout alone, and are totalled in order,
     // so sums have the same bits for any number of threads.
     int64_t sums_per_task = 0;
     double* sums = nullptr;
     Memory sum_memory, row_memory;
 
-    Job(const Loops& loops, const unsigned char* accesses, Entry entry, char** starts, const Environment& environment)
-        : nest(loops), accesses(accesses), entry(entry), starts(starts), environment(environment) {}
+    Job(const Loops& loops, const unsigned char* accesses, Entry entry, char** starts, Watch& watch)
+        : nest(loops), accesses(accesses), entry(entry), starts(starts), watch(watch) {}
 
     static int64_t clamp(int64_t count, int64_t most) {
         count = count < most ? count : most;
@@ -141,13 +142,11 @@ class Job {
         }
     }
 
-    // Threads take on the caller's flush-to-zero mode, or results would depend on who ran a task.
     static void on_any_thread(int64_t begin, int64_t end, void* context) {
         const Job& job = *static_cast<Job*>(context);
-        Environment own = get_environment();
-        set_environment(job.environment);
-        job.perform(begin, end);
-        set_environment(own);
+        Watch::Duty duty(job.watch);
+        if (begin == end) job.watch.poll();
+        else job.perform(begin, end);
     }
 
     int64_t start_of(int64_t task) const {
@@ -172,8 +171,12 @@ class Job {
             move(loop, index[loop] = rest % nest.extent(loop));
 
         const ptrdiff_t* strides = reinterpret_cast<const ptrdiff_t*>(nest.strides(0));
-        while (position < end) {
-            int64_t n = clamp(nest.extent(0) - index[0], end - position);
+        for (int64_t until_poll = 0; position < end;) {
+            if (until_poll <= 0) {
+                if (positions > piece ? watch.poll() : watch.stopped()) return;
+                until_poll = piece;
+            }
+            int64_t n = clamp(clamp(nest.extent(0) - index[0], end - position), piece);
             if (sums) n = clamp(n, LONGEST_SUM);
             if (nest.tiled) {
                 n = clamp(n, TILE);
@@ -182,7 +185,7 @@ class Job {
             } else {
                 entry(places, strides, n);
             }
-            position += n;
+            position += n, until_poll -= n;
             if (index[0] + n < nest.extent(0)) {
                 index[0] += n;
                 move(0, n);

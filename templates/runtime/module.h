@@ -63,6 +63,8 @@ static int kgen_initialize(void* module_address, const int* thread_count) {
     static PyMethodDef functions[] = {{"install_shortcuts", shortcuts::install, METH_VARARGS},
                                       {"use_torch", tensors::use_torch, METH_VARARGS},
                                       {"process_stream", reinterpret_cast<PyCFunction>(stream::process), METH_FASTCALL},
+                                      {"stop_call", Watch::stop_current, METH_O},
+                                      {"call_has_stopped", Watch::current_has_stopped, METH_NOARGS},
                                       {}};
     PyObject* module = static_cast<PyObject*>(module_address);
     pool::initialize(thread_count);

@@ -1,12 +1,9 @@
 // From the operands' shapes and strides to the fewest, longest loops that visit them.
 #pragma once
-#include <alloca.h>
 #include <stdlib.h>
 
 #include "driver.h"
-
-// A call's tables are as long as its list of operands, which has no fixed limit.
-#define ON_STACK(type, count) static_cast<type*>(alloca(sizeof(type) * (count)))
+#include "system.h"
 
 constexpr int MAX_DIMS = 64;
 constexpr int SHORT_ROW = 12;    // gathering along the next axis beats a kernel call for each row

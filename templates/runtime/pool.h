@@ -1,11 +1,7 @@
 // The threads of NumPy calls. They start on first need, and a caller that finds them busy works alone.
 #pragma once
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <time.h>
-
 #include "driver.h"
+#include "system.h"
 
 namespace pool {
 
@@ -24,8 +20,7 @@ struct alignas(64) Atomic {
 };
 
 struct State {
-    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
+    host::Monitor monitor;
     Atomic<int> busy, open, inside, sleeping;
     Atomic<uint64_t> generation;
     Atomic<uint64_t> unclaimed;  // the first task in the low half, and the end in the high half
@@ -40,16 +35,10 @@ struct State {
 static State state;
 static const volatile int* thread_count;  // kgen.runtime.threads owns it
 
-static int64_t now() {
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * int64_t(1000000000) + time.tv_nsec;
-}
-
 template <typename Condition>
 bool spin_until(Condition holds) {
-    for (int64_t start = now(); !holds();)
-        if (now() - start > SPIN_NANOSECONDS) return false;
+    for (int64_t start = host::nanoseconds(); !holds();)
+        if (host::nanoseconds() - start > SPIN_NANOSECONDS) return false;
     return true;
 }
 
@@ -66,18 +55,18 @@ static void claim(bool from_front) {
     }
 }
 
-static void* work(void* argument) {
+static void work(void* argument) {
     intptr_t rank = reinterpret_cast<intptr_t>(argument);
     bool wanted = true;
     for (uint64_t seen = 0;;) {
         auto news = [&] { return state.generation.get() != seen; };
         // Yielding matters when the scheduler has put this thread on the caller's core.
-        if (!wanted || !spin_until([&] { return news() || (sched_yield(), false); })) {
-            pthread_mutex_lock(&state.mutex);
+        if (!wanted || !spin_until([&] { return news() || (host::yield(), false); })) {
+            state.monitor.lock();
             state.sleeping.add(1);
-            while (!news()) pthread_cond_wait(&state.wake, &state.mutex);
+            while (!news()) state.monitor.wait();
             state.sleeping.add(-1);
-            pthread_mutex_unlock(&state.mutex);
+            state.monitor.unlock();
         }
         seen = state.generation.get();
         wanted = rank < *thread_count;
@@ -85,18 +74,11 @@ static void* work(void* argument) {
         if (state.open.get() && rank < state.threads) claim(false);
         state.inside.add(-1);
     }
-    return nullptr;
 }
 
 static void start_workers(int count) {
-    sigset_t all, previous;  // signals belong to Python's threads
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    for (pthread_t thread; state.workers < count; state.workers++) {
-        if (pthread_create(&thread, nullptr, work, reinterpret_cast<void*>(intptr_t(state.workers + 1)))) break;
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    while (state.workers < count && host::start_thread<work>(reinterpret_cast<void*>(intptr_t(state.workers + 1))))
+        state.workers++;
 }
 
 static void share(int64_t begin, int64_t end, int threads, kgen_body body, void* context) {
@@ -108,16 +90,15 @@ static void share(int64_t begin, int64_t end, int threads, kgen_body body, void*
     state.open.set(1);
     state.generation.add(1);
     if (state.sleeping.get()) {
-        pthread_mutex_lock(&state.mutex);
-        pthread_mutex_unlock(&state.mutex);
-        pthread_cond_broadcast(&state.wake);
+        state.monitor.lock();
+        state.monitor.unlock();
+        state.monitor.wake_all();
     }
     claim(true);
     state.open.set(0);
     // A worker that takes longer has probably lost its core, and a nap lets it have this one.
-    const timespec nap = {0, 1};
     if (!spin_until([] { return state.inside.get() == 0; }))
-        while (state.inside.get()) nanosleep(&nap, nullptr);
+        while (state.inside.get()) host::nap(), body(end, end, context);
 }
 
 static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body, void* context) {
@@ -126,18 +107,18 @@ static int32_t parallel_for(int64_t begin, int64_t end, int64_t, kgen_body body,
         body(begin, end, context);
         return 0;
     }
-    if (now() - state.last_finish > SPIN_NANOSECONDS) state.recent_tasks = 0;
+    if (host::nanoseconds() - state.last_finish > SPIN_NANOSECONDS) state.recent_tasks = 0;
     state.recent_tasks += end - begin;
     if (state.recent_tasks < WAKING_TASKS) body(begin, end, context);
     else share(begin, end, threads, body, context);
-    state.last_finish = now();
+    state.last_finish = host::nanoseconds();
     state.busy.set(0);
     return 0;
 }
 
 static void initialize(const int* count) {
     thread_count = count;
-    pthread_atfork(nullptr, nullptr, [] { state = State(); });  // a child has none of the workers
+    host::after_fork_in_child([] { state = State(); });  // a child has none of the workers
 }
 
 }  // namespace pool

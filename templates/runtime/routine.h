@@ -27,12 +27,17 @@ struct Routine {
 // Who calls, which says how to reach Python and what becomes of an exception.
 enum Caller { PYTHON, UFUNC, FOREIGN };
 
-static int fail(Caller caller, PyObject* type, const char* message) {
+template <typename Raise>
+int fail(Caller caller, Raise raise) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    if (type) PyErr_SetString(type, message);
+    raise();
     if (caller == FOREIGN) PyErr_WriteUnraisable(nullptr);
     PyGILState_Release(gil);
     return 1;
+}
+
+static int fail(Caller caller, PyObject* type, const char* message) {
+    return fail(caller, [&] { PyErr_SetString(type, message); });
 }
 
 static const Variant* add_variant(Routine* routine, const unsigned char* key) {
@@ -46,9 +51,11 @@ static const Variant* add_variant(Routine* routine, const unsigned char* key) {
     if (!compiled) return nullptr;
     Variant* variant = static_cast<Variant*>(malloc(sizeof(Variant) + 2 * ports));
     if (!variant) return PyErr_NoMemory(), nullptr;
-    *variant = {routine->variants, reinterpret_cast<Entry>(address), cost};
+    *variant = {nullptr, reinterpret_cast<Entry>(address), cost};
     memcpy(variant + 1, key, 2 * ports);
-    __atomic_store_n(&routine->variants, variant, __ATOMIC_RELEASE);  // readers hold no lock
+    // Neither readers nor, in free-threaded Python, other writers hold a lock.
+    while (!__atomic_compare_exchange_n(&routine->variants, &variant->next, variant, true, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED)) {}
     return variant;
 }
 
@@ -62,7 +69,7 @@ static const Variant* find_variant(Routine* routine, const unsigned char* key, C
     }
     PyGILState_STATE gil = PyGILState_Ensure();
     variant = add_variant(routine, key);
-    if (!variant) fail(caller, nullptr, nullptr);
+    if (!variant) fail(caller, [] {});
     PyGILState_Release(gil);
     return variant;
 }
@@ -98,10 +105,14 @@ static int run(Routine* routine, const kgen_array* arrays, kgen_parallel_for par
     const Variant* variant = find_variant(routine, key, caller);
     if (!variant) return 1;
 
-    bool lengthy = total * variant->cost >= RELEASE_GIL_WORK;
-    PyThreadState* thread = caller == PYTHON && lengthy ? PyEval_SaveThread() : nullptr;
-    bool done = Job::run(arrays, loops, accesses, variant->entry, total, variant->cost, parallel_for);
-    if (thread) PyEval_RestoreThread(thread);
+    Watch watch;
+    bool done;
+    {
+        // This covers every call that shares its work, as it must: kernels may call Python on any thread.
+        WithoutGil released(total * variant->cost >= RELEASE_GIL_WORK);
+        done = Job::run(arrays, loops, accesses, variant->entry, total, variant->cost, parallel_for, watch);
+    }
+    if (watch.stopped()) return fail(caller, [&] { watch.raise(); });
     return done ? 0 : fail(caller, PyExc_MemoryError, "kgen could not get memory or threads for a call");
 }
 
@@ -111,7 +122,8 @@ static bool hold_number(PyObject* number, int storage, double* cell, kgen_array*
     if (value == -1 && PyErr_Occurred()) return false;
     int working = storage == KGEN_FLOAT64 ? KGEN_FLOAT64 : KGEN_FLOAT32;
     *array = {reinterpret_cast<char*>(cell), working, 0, nullptr, nullptr};
-    store(value, array->storage, array->data);
+    if (working == KGEN_FLOAT64) *cell = value;
+    else in_default_mode<store>(value, working, array->data);
     return true;
 }
 

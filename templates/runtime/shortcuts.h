@@ -82,7 +82,8 @@ static PyObject* install(PyObject*, PyObject* args) {
         {"value_and_grad", reinterpret_cast<PyCFunction>(on_method<VALUE_AND_GRAD>), METH_FASTCALL | METH_KEYWORDS},
         {"vjp", reinterpret_cast<PyCFunction>(on_method<VJP>), METH_FASTCALL | METH_KEYWORDS},
     };
-    if (attribute) Py_RETURN_NONE;
+    static bool begun;
+    if (__atomic_exchange_n(&begun, true, __ATOMIC_RELAXED)) Py_RETURN_NONE;
     PyTypeObject* cls;
     if (!PyArg_ParseTuple(args, "O!(OOO)ss", &PyType_Type, &cls, originals, originals + 1, originals + 2,
                           &methods[0].ml_doc, &methods[1].ml_doc) ||

@@ -16,6 +16,22 @@ static bool is_plain(PyObject* object, int flags) {
            PyArray_CHKFLAGS(as_array(object), flags);
 }
 
+// False if a signal's handler has raised an exception. The model has then seen only some of the samples.
+static bool run(Engine* engine, void* x, void* y, npy_intp n) {
+    if (n <= engine->brief) return engine->process(engine->memory, x, y, n), true;
+    Watch watch;
+    {
+        WithoutGil released(true);
+        const npy_intp piece = 1024 * (engine->brief / 16 + 1);  // some milliseconds
+        for (npy_intp i = 0; i < n && !watch.poll(); i += piece)
+            engine->process(engine->memory, static_cast<float*>(x) + i * engine->inputs,
+                            static_cast<float*>(y) + i * engine->outputs, n - i < piece ? n - i : piece);
+    }
+    if (!watch.stopped()) return true;
+    watch.raise();
+    return false;
+}
+
 // process_stream(engine: bytes, x, out or None) gives the result, or None for Python to convert or refuse.
 static PyObject* process(PyObject*, PyObject* const* args, Py_ssize_t) {
     Engine engine;
@@ -39,9 +55,7 @@ static PyObject* process(PyObject*, PyObject* const* args, Py_ssize_t) {
         if (from != to && from < to + PyArray_NBYTES(y) && to < from + PyArray_NBYTES(x)) Py_RETURN_NONE;
         Py_INCREF(out);
     }
-    PyThreadState* released = n > engine.brief ? PyEval_SaveThread() : nullptr;
-    engine.process(engine.memory, PyArray_DATA(x), PyArray_DATA(as_array(out)), n);
-    if (released) PyEval_RestoreThread(released);
+    if (!in_default_mode<run>(&engine, PyArray_DATA(x), PyArray_DATA(as_array(out)), n)) Py_CLEAR(out);
     return out;
 }
 

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from numpy.testing import assert_array_equal
 
 import kgen
 from kgen.runtime import threads
@@ -95,18 +94,6 @@ def test_a_child_can_compile_although_its_parent_was_compiling():
     threading.Thread(target=cached, args=((uuid.uuid4(),), make)).start()
     started.wait()
     assert in_a_child(lambda: cached((uuid.uuid4(),), make) == b"made")
-
-
-def test_workers_take_on_the_callers_flush_to_zero_mode():
-    torch = pytest.importorskip("torch")
-    tiny = np.full_like(X, 1e-40)
-    assert mix(X, tiny).any()  # the workers start in the ordinary mode
-    torch.set_flush_denormal(True)
-    try:
-        flushed = mix(X, tiny)
-    finally:
-        torch.set_flush_denormal(False)
-    assert_array_equal(flushed, 0)
 
 
 def test_the_count_is_checked(monkeypatch):

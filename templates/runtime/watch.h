@@ -1,0 +1,90 @@
+// Ending a call early: on Ctrl-C, or on an exception in Python code that a kernel has called.
+#pragma once
+#include <Python.h>
+
+#include "environment.h"
+#include "system.h"
+
+// Lets other threads run Python for as long as this lives, whether or not this thread had the GIL.
+class WithoutGil {
+   public:
+    explicit WithoutGil(bool wanted) {
+        if (!wanted || !PyGILState_Check()) return;
+        gil = PyGILState_Ensure();  // with subinterpreters, the check says yes to every thread
+        thread = PyEval_SaveThread();
+    }
+    WithoutGil(const WithoutGil&) = delete;
+    ~WithoutGil() {
+        if (thread) PyEval_RestoreThread(thread), PyGILState_Release(gil);
+    }
+
+   private:
+    PyGILState_STATE gil = PyGILState_LOCKED;
+    PyThreadState* thread = nullptr;
+};
+
+// What the threads of one call share. The calling thread makes it.
+class Watch {
+   public:
+    // Whether the call should end. Now and then, on the calling thread, this runs Python's signal handlers.
+    bool poll() {
+        if (!stopped() && PyThread_get_thread_ident() == caller) {
+            int64_t now = host::nanoseconds();
+            if (!last_look) last_look = now;
+            if (now - last_look > PATIENCE_NANOSECONDS) last_look = now, handle_signals();
+        }
+        return stopped();
+    }
+
+    bool stopped() const { return __atomic_load_n(&exception, __ATOMIC_ACQUIRE); }
+
+    // With the GIL. The first exception is the one that the call raises.
+    void stop(PyObject* cause) {
+        PyObject* none = nullptr;
+        if (!__atomic_compare_exchange_n(&exception, &none, Py_NewRef(cause), false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+            Py_DECREF(cause);
+    }
+
+    // With the GIL, once the call has stopped.
+    void raise() {
+        PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(exception)), exception);
+        Py_CLEAR(exception);
+    }
+
+    // While this lives, the thread works for that call.
+    struct Duty {
+        DefaultMode mode;
+        Watch* const outer = current;
+        explicit Duty(Watch& watch) { current = &watch; }
+        ~Duty() { current = outer; }
+    };
+
+    // stop_call(exception) gives whether this thread works for a call, which will then raise it.
+    static PyObject* stop_current(PyObject*, PyObject* cause) {
+        if (current) current->stop(cause);
+        return PyBool_FromLong(current != nullptr);
+    }
+
+    // call_has_stopped()
+    static PyObject* current_has_stopped(PyObject*, PyObject*) { return PyBool_FromLong(current && current->poll()); }
+
+   private:
+    static constexpr int64_t PATIENCE_NANOSECONDS = 100000000;  // getting a contended GIL takes 5 ms
+    static inline thread_local Watch* current;
+    const unsigned long caller = PyThread_get_thread_ident();
+    int64_t last_look = 0;
+    PyObject* exception = nullptr;
+
+    void handle_signals() {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        if (!PyErr_Occurred() && PyErr_CheckSignals()) {
+            PyObject *type, *value, *traceback;
+            PyErr_Fetch(&type, &value, &traceback);
+            PyErr_NormalizeException(&type, &value, &traceback);
+            if (traceback) PyException_SetTraceback(value, traceback);
+            stop(value);
+            Py_DECREF(type), Py_DECREF(value), Py_XDECREF(traceback);
+        }
+        PyGILState_Release(gil);
+    }
+};
