@@ -9,6 +9,41 @@ from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 
 
+@dataclass(frozen=True)
+class Sensitivity:
+    """A bound on how an error in an argument carries to the result, each taken as relative or absolute.
+
+    `factor` bounds |f'|, times |x| for a relative argument and over |f| for a relative result. It is a number
+    that holds everywhere, or a function of (Machine, result, *arguments) on kernel nodes that holds near the
+    argument. Near means a small relative change in whichever of the two is relative. If neither is, it
+    means a small share of `reach`, a function like `factor`, which gives the distance to a singularity.
+    """
+
+    factor: float | Callable[..., Node]
+    relative_argument: bool = False
+    relative_result: bool = False
+    reach: Callable[..., Node] | None = None
+
+
+def condition(factor: float | Callable[..., Node]) -> Sensitivity:
+    """A bound on the condition number, |x f'/f|."""
+    return Sensitivity(factor, relative_argument=True, relative_result=True)
+
+
+def growth(factor: float | Callable[..., Node]) -> Sensitivity:
+    """A bound on |f'/f|."""
+    return Sensitivity(factor, relative_result=True)
+
+
+def slope(factor: float | Callable[..., Node], reach: Callable[..., Node] | None = None) -> Sensitivity:
+    """A bound on |f'|."""
+    return Sensitivity(factor, reach=reach)
+
+
+# By name, for pickles. A node's digest already counts on names being distinct.
+_RECORDS: dict[str, "Function"] = {}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Function:
     """A function of formulas. Calling the record builds a formula node."""
@@ -30,13 +65,35 @@ class Function:
     definition: Callable[..., Node] | None = None
     # On double-word numbers (kgen.numerics.pairs): about 100 bits. Functions without it have a `definition`.
     expand_pair: Callable[..., Any] | None = None
+    # The most that `expand` errs by, relative to the result, in roundoffs (2**-24 or 2**-53). On a relaxed
+    # Machine it may also err as if the first argument had been rounded once more.
+    error: float = 8
+    # On (Machine, result, *arguments): a size that `error` is relative to as well, where the function has
+    # zeros that the expansion does not follow. It holds for `expand_pair` too.
+    error_scale: Callable[..., Node] | None = None
+    # For each argument, the ways in which its error carries, the best first. Without any, an argument that
+    # has an error is served by `definition`, or else by the last resort.
+    sensitivity: tuple[tuple[Sensitivity, ...], ...] = ()
+    # Exact identities, tried on a call, product or quotient that has this function among its operands or
+    # factors, or is a call of it. Each gives a better spelling, or None.
+    rewrites: tuple[Callable[[Node], Node | None], ...] = ()
     arity: int = 1
     parity: int = 0  # 1 if even, -1 if odd
     periodic: bool = False
     jumps: bool = False
+
+    def __post_init__(self) -> None:
+        _RECORDS[self.name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
 
     def __repr__(self) -> str:
         return self.name
 
     def __call__(self, *operands: Operand) -> Node:
         return apply(Op.CALL, *operands, value=self)
+
+
+def _named(name: str) -> Function:
+    return _RECORDS[name]

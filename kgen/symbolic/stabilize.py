@@ -67,8 +67,18 @@ def _sweep(root: Node) -> Node:
             new = identities.of_call(new)
         elif new.op is Op.SELECT and new.args[1] is new.args[2]:
             new = new.args[1]
-        done[node] = new
+        done[node] = _by_records(new)
     return done[root]
+
+
+def _by_records(node: Node) -> Node:
+    """Apply the first of the functions' own identities that fits."""
+    if node.op not in (Op.CALL, Op.MUL, Op.DIV):
+        return node
+    operands = node.args if node.op is Op.CALL else (node,)
+    nearby = [node, *(base for operand in operands for base, _ in factors_of(operand)[1])]
+    rules = (rule for each in nearby if each.op is Op.CALL for rule in each.value.rewrites)
+    return next(filter(None, (rule(node) for rule in rules)), node)
 
 
 def _sum(terms: list[Node]) -> Node | None:

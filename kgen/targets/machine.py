@@ -169,6 +169,15 @@ class Machine:
             x = minimum(self.const(high), x)
         return self.known(x, min(max(span.low, low), high), max(min(span.high, high), low))
 
+    def inverse_bound(self, size: Node) -> Node:
+        """From 1 to 1.125 times 1 / size, in one operation, for a normal size up to 1 / tiny."""
+        return apply(Op.INT_SUB, self.bits(2 * self.dtype.encode(1)), size)
+
+    def inverse_root_bound(self, size: Node) -> Node:
+        """From 1 to 1.09 times 1 / sqrt(size), for a normal size."""
+        halved = apply(Op.SHIFT_RIGHT, size, value=1)
+        return apply(Op.INT_SUB, self.bits(3 * self.dtype.encode(1) // 2), halved)
+
     def sqrt(self, x: Node) -> Node:
         return apply(Op.SQRT, x)
 
