@@ -16,7 +16,7 @@ def call(routine: Routine, operands: tuple[Any, ...], out: Any = None) -> Any:
     results = routine.call(operands, out)
     if results is not NotImplemented:
         return results
-    converted = _as_floats(operands)
+    converted = as_floats(operands)
     if out is not None and (results := routine.call(converted, out)) is not NotImplemented:
         return results
     results = routine.call(converted, None)
@@ -71,7 +71,7 @@ def _check_fits(value: Any, place: Any) -> None:
             raise ValueError("out is read-only.")
 
 
-def _as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
+def as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
     """Python numbers, which never widen a float, and aligned float arrays in the machine's byte order."""
     items = [_as_real(operand) for operand in operands]
     arrays = {i: item for i, item in enumerate(items) if isinstance(item, np.ndarray)}
@@ -86,10 +86,10 @@ def _as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
         elif is_double:
             items[i] = array.astype(np.float64)
         elif array.itemsize > 1:  # integers become the narrowest float that holds them, as in np.tanh
-            items[i] = array.astype(np.promote_types(array.dtype, np.float16))
-        else:  # bytes fit either half-precision type
+            items[i] = array.astype(np.promote_types(array.dtype, np.float32))
+        else:  # bytes leave half-precision operands their type, and never bring it: 101 * 101 needs more
             halves = (x.dtype for x in arrays.values() if _is_float(x.dtype) and x.itemsize == 2)
-            items[i] = array.astype(next(halves, np.dtype(np.float16)).type)
+            items[i] = array.astype(next(halves, np.dtype(np.float32)).type)
     return tuple(items)
 
 

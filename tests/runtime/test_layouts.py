@@ -80,6 +80,8 @@ def test_short_rows(shape):
 )
 def test_types_are_those_of_a_ufunc(operand):
     result, model = double(operand), np.tanh(operand)
+    if np.asarray(operand).itemsize == 1:  # but never float16 from integers
+        model = model.astype(np.float32)
     assert (type(result), result.dtype, result.shape) == (type(model), model.dtype, model.shape)
     assert_array_equal(result, 2 * np.asarray(operand, float))
 
@@ -88,7 +90,7 @@ def test_types_are_those_of_a_ufunc(operand):
 @pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i8"])
 def test_integers_meet_a_python_number_as_in_a_ufunc(dtype, number):
     x = np.ones(3, dtype)
-    assert mix(x, number).dtype == np.hypot(x, number).dtype
+    assert mix(x, number).dtype == np.promote_types(np.hypot(x, number).dtype, np.float32)
 
 
 def test_python_numbers_never_widen():
