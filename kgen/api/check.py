@@ -19,6 +19,7 @@ from kgen.passes.multivariate.cloud import Cloud
 from kgen.passes.output import LARGEST_PART
 from kgen.passes.pipeline import output_name, prepared
 from kgen.search.survey import Survey
+from kgen.system.floats import default_float_mode
 from kgen.targets.machine import Machine
 
 Compiled: TypeAlias = Callable[..., Sequence[Any]]  # from operand arrays to output arrays
@@ -51,6 +52,7 @@ class AccuracyReport:
     __repr__ = __str__
 
 
+@default_float_mode()
 @np.errstate(all="ignore")
 def check(
     request: Request, run: Callable[[Request], Compiled], exhaustive: bool, threads: int = 1

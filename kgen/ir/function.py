@@ -74,9 +74,12 @@ class Function:
     # For each argument, the ways in which its error carries, the best first. Without any, an argument that
     # has an error is served by `definition`, or else by the last resort.
     sensitivity: tuple[tuple[Sensitivity, ...], ...] = ()
-    # Exact identities, tried on a call, product or quotient that has this function among its operands or
-    # factors, or is a call of it. Each gives a better spelling, or None.
+    # Exact identities, tried on a call of this function, and on a call, sum, product or quotient that has it
+    # among the factors of its operands. Each gives a better spelling, or None.
     rewrites: tuple[Callable[[Node], Node | None], ...] = ()
+    # On formula nodes: a form that is good to float64 only, for libraries that lack it and its `definition`.
+    approximation: Callable[..., Node] | None = None
+    in_units: bool = False  # whether a bare call is held to units, like a formula, and not to plain ULP
     arity: int = 1
     parity: int = 0  # 1 if even, -1 if odd
     periodic: bool = False

@@ -33,6 +33,12 @@ class Request:
     tolerance: float | None = None  # of max(1, abs(exact)); None asks for the accuracy contract
     latency: bool = False
     units: float | None = None  # the bound on a value's error; None asks for the default
+    # For each formula, names that it alone is differentiated by, before `derivatives`.
+    partials: tuple[tuple[str, ...], ...] = ()
+
+    def names(self, derivative: tuple[str, ...], index: int) -> tuple[str, ...]:
+        """All that the formula at `index` is differentiated by, in an output for `derivative`."""
+        return (*self.partials[index], *derivative) if self.partials else derivative
 
     @property
     def digest(self) -> str:

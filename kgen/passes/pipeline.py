@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kgen.certify.contract import Contract
+from kgen.functions.markers import in_type
 from kgen.ir.graph import substitute, walk
 from kgen.ir.kernel import Kernel, Report, Request, Verdict
 from kgen.ir.node import Node, const, select, truth, var
@@ -37,10 +38,12 @@ def stabilized(formula: Node, names: Sequence[str] = (), constants: Constants = 
 
 def prepared(formula: Node, names: Sequence[str], request: Request) -> tuple[Node, Contract]:
     """One output as exact mathematics with machine selects, and what is asked of it."""
+    formula = in_type(formula, request.dtype)
     # Derivatives come before regrouping, while each operand still stands by itself.
     body = gather_parts(separate(_derivative(formula, names, request.constants)))
     original = attach(bind(formula, request.constants))
     plain = not names and original.op is Op.CALL and [arg.op for arg in original.args] == [Op.VAR]
+    plain = plain and not original.value.in_units
     return _with_selects(body, original, request), Contract(
         request.dtype, len(names), plain, request.tolerance, units=request.units
     )
@@ -76,6 +79,7 @@ def _guarded_points(formula: Node, names: Sequence[str], constants: Constants) -
 
 def _with_guarded_points(y: Node, formula: Node, names: Sequence[str], request: Request, m: Machine) -> Node:
     """This comes after the repairs, which turn 0/0 into the limit wherever there is one."""
+    formula = in_type(formula, request.dtype)
     at_point, outside, slope = _guarded_points(formula, names, request.constants)
     if at_point is truth(False):
         return y
@@ -99,9 +103,10 @@ def lower(request: Request) -> tuple[Kernel, Report]:
     upstream = _upstream_gradients(request)
     outputs: list[Node] = []
     notes, verdicts = [], []
-    for names in request.derivatives:
+    for derivative in request.derivatives:
         row = []
         for index, formula in enumerate(request.formulas):
+            names = request.names(derivative, index)
             body, contract = prepared(formula, names, request)
             output, name = lowerer.lower(body, contract), output_name(request, names, index)
             row.append(_with_guarded_points(output.node, formula, names, request, m))

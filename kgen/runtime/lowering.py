@@ -9,6 +9,7 @@ from types import FrameType
 from kgen.errors import AccuracyWarning
 from kgen.ir.kernel import Kernel, Report, Request
 from kgen.runtime.cache import cached, passes_fingerprint
+from kgen.system.floats import default_float_mode
 
 
 def lowered(request: Request, *, name: str = "A formula", warn: bool = True) -> tuple[Kernel, Report]:
@@ -26,6 +27,7 @@ def lowered(request: Request, *, name: str = "A formula", warn: bool = True) -> 
 
 
 @lru_cache(maxsize=256)
+@default_float_mode()  # or a subnormal constant could be read as 0
 def _lowered(request: Request) -> tuple[Kernel, Report]:
     def lower() -> bytes:
         from kgen.passes.pipeline import lower

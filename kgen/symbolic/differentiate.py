@@ -3,6 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
+from kgen.functions.markers import with_slope
 from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, const, equal, select, truth, var
 from kgen.ir.ops import Op
@@ -70,8 +71,10 @@ def point_branches(formula: Node) -> list[Node]:
 
 
 def attach(formula: Node) -> Node:
-    """The formula without `detach`, which means nothing once the derivatives are taken."""
-    return rewrite(formula, lambda node: node.args[0] if node.op is Op.DETACH else None)
+    """The formula without `detach` and custom slopes, which mean nothing once the derivatives are taken."""
+    return rewrite(
+        formula, lambda node: node.args[0] if node.op is Op.DETACH or node.value is with_slope else None
+    )
 
 
 def _tangent(node: Node, args: list[Tangent]) -> Tangent:

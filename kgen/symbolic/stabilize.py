@@ -73,9 +73,9 @@ def _sweep(root: Node) -> Node:
 
 def _by_records(node: Node) -> Node:
     """Apply the first of the functions' own identities that fits."""
-    if node.op not in (Op.CALL, Op.MUL, Op.DIV):
+    if node.op not in (Op.CALL, Op.MUL, Op.DIV, *ADDITIVE):
         return node
-    operands = node.args if node.op is Op.CALL else (node,)
+    operands = (node,) if node.op in (Op.MUL, Op.DIV) else node.args
     nearby = [node, *(base for operand in operands for base, _ in factors_of(operand)[1])]
     rules = (rule for each in nearby if each.op is Op.CALL for rule in each.value.rewrites)
     return next(filter(None, (rule(node) for rule in rules)), node)
