@@ -3,7 +3,7 @@
 import numpy as np
 
 from kgen import activations
-from kgen.stream import GRU, LSTM, Dense, Elementwise, Softmax
+from kgen.stream import GRU, LSTM, Add, Conv1d, Dense, Elementwise, Gated, Recall, Save, Softmax
 
 _EXACT = {
     activations.tanh: np.tanh,
@@ -24,6 +24,11 @@ def dense(inputs, outputs, seed=0):
     return Dense(*_random(seed, (outputs, inputs), outputs))
 
 
+def conv(inputs, outputs, taps, seed=0, dilation=1, groups=1):
+    weight, bias = _random(seed, (outputs, inputs // groups * taps), outputs)
+    return Conv1d(weight.reshape(outputs, -1, taps), bias, dilation=dilation, groups=groups)
+
+
 def gru(inputs, units, seed=0, **functions):
     return GRU(*_random(seed, (3 * units, inputs), (3 * units, units), 3 * units, 3 * units), **functions)
 
@@ -38,10 +43,22 @@ def _random(seed, *shapes):
 
 
 def exact(layers, x, delay=1):
-    """From zero state. Each recurrent step starts from the state of `delay` samples ago."""
+    """From the initial state, for a host that runs `delay` times as fast as the model."""
     x = np.asarray(x, np.float64)
+    saved = {"input": x}
     for layer in layers:
         match layer:
+            case Save():
+                saved[layer.name] = x
+            case Recall():
+                x = saved[layer.name]
+            case Add():
+                x = x + saved[layer.name]
+            case Conv1d():
+                x = convolved(x, layer.weight, layer.dilation * delay) + layer.bias
+            case Gated():
+                first, second = np.split(x, 2, axis=1)
+                x = exact([layer.activation], first) * exact([layer.gate], second)
             case Dense():
                 x = x @ layer.weight.T + layer.bias
             case GRU() | LSTM():
@@ -56,10 +73,19 @@ def exact(layers, x, delay=1):
     return x
 
 
+def convolved(x, weight, dilation=1):
+    groups, taps = x.shape[1] // weight.shape[1], weight.shape[2]
+    padded = np.pad(x, [((taps - 1) * dilation, 0), (0, 0)])
+    windows = np.stack([padded[tap * dilation :][: len(x)] for tap in range(taps)], axis=-1)
+    pairs = zip(np.split(windows, groups, axis=1), np.split(weight, groups), strict=True)
+    return np.hstack([np.einsum("tik,oik->to", *pair) for pair in pairs])
+
+
 def _recur(layer, x, delay):
     squash, gate = _EXACT[layer.activation], _EXACT[layer.gate]
     whole, fraction = int(delay), delay % 1
-    states = [np.zeros((2, layer.outputs))] * (whole + 1)
+    initial = 0 if layer.initial_state is None else layer.initial_state
+    states = [np.zeros((2, layer.outputs)) + initial] * (whole + 1)
     for given in x @ layer.weight_ih.T + layer.bias_ih:
         h, c = (1 - fraction) * states[-whole] + fraction * states[-whole - 1]
         recalled = layer.weight_hh @ h + layer.bias_hh
@@ -86,4 +112,14 @@ def every_kind():
         activations.tanh,
         dense(2, 5),
         Softmax(),
+    ]
+
+
+def every_edge():
+    """Convolutions with residual and skip edges, around layers that want their samples interleaved."""
+    return [
+        *(conv(2, 21, 3, dilation=2), activations.tanh, Save("x"), Save("skip")),
+        *(conv(21, 42, 2, dilation=70, groups=3), Gated(), Save("y"), Add("skip"), Save("skip")),
+        *(Recall("y"), dense(21, 21), Add("x"), Add("skip"), dense(21, 3), Save("narrow")),
+        *(gru(3, 3), Add("narrow"), Softmax(), conv(3, 2, 9), Add("input")),
     ]

@@ -1,8 +1,8 @@
 """The subcommands, their options and their output."""
 
+import io
 import json
 import math
-import shlex
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ import click
 from tqdm import tqdm
 
 import kgen
-from kgen.cli.loading import load, load_activations, split
+from kgen.cli.loading import load, load_activations, load_model, split
 from kgen.codegen.function import vector_function
 from kgen.codegen.names import identifier
 from kgen.errors import KgenError
@@ -23,6 +23,7 @@ from kgen.ir.dtypes import DTYPES
 from kgen.runtime import cache, compiler
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import current_target, runnable_targets
+from kgen.system import host
 from kgen.targets.records import TARGETS
 
 T = TypeVar("T")
@@ -33,6 +34,9 @@ _dtype = click.option(
     "--dtype", type=click.Choice(list(DTYPES)), default="float32", show_default=True, help="The working type."
 )
 _target = click.option("--target", type=click.Choice(list(TARGETS)), help="[default: the best of this CPU]")
+_size = click.option(
+    "--size", type=click.FloatRange(0, 1), default=1, help="Picks from a .nam file's sizes.  [default: 1]"
+)
 
 
 class _Failure(click.ClickException):
@@ -41,6 +45,8 @@ class _Failure(click.ClickException):
 
 class _Kgen(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that its encoding lacks
+            sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: tqdm.write(f"Warning: {message}", sys.stderr)
             try:
@@ -61,7 +67,7 @@ def main() -> None:
       acts.py        every activation and stream model in a Python file
       acts.py:swish  one of them
       gelu           a function of the catalog, or `catalog` for all
-      amp.json       a stream model, for `export`
+      amp.nam        a stream model's file, for `export` and `play`
     """
 
 
@@ -73,6 +79,7 @@ def main() -> None:
 @click.option("--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), help="Keep only these.")
 @click.option("--grad/--no-grad", default=True, help="Whether to add the derivative and the vjp.")
 @click.option("--uniform", multiple=True, metavar="OPERAND", help="Pass this operand by value.")
+@_size
 @click.option(
     "--check", "only_check", is_flag=True, help="Write nothing, and exit 1 if files are out of date."
 )
@@ -85,6 +92,7 @@ def export(
     dtypes: tuple[str, ...],
     grad: bool,
     uniform: tuple[str, ...],
+    size: float,
     only_check: bool,
     as_json: bool,
 ) -> None:
@@ -97,7 +105,7 @@ def export(
     stems = [path.stem for path, _ in map(split, sources) if path]
     name = name or [*stems, "acts"][0]
     texts = generate(
-        load(sources), name, targets=targets or None, dtypes=dtypes or None, grad=grad, uniform=uniform
+        load(sources, size), name, targets=targets or None, dtypes=dtypes or None, grad=grad, uniform=uniform
     )
     stale = files.out_of_date(texts, output)
     if not only_check:
@@ -217,11 +225,42 @@ def plot(source: str, output: Path | None, span: tuple[float, float], dtype: str
 
 
 @main.command()
+@click.argument("model")
+@click.argument("source", metavar="INPUT", type=Path)
+@click.argument("output", type=Path)
+@_size
+@click.option("--knob", "knobs", type=float, multiple=True, help="Once for each input after the audio.")
+@click.option("--resample", is_flag=True, help="Convert the sound to the model's rate, and write it at that.")
+@click.option("--model-rate", type=click.IntRange(1), metavar="HZ", help="If the model's file does not say.")
+def play(
+    model: str,
+    source: Path,
+    output: Path,
+    size: float,
+    knobs: tuple[float, ...],
+    resample: bool,
+    model_rate: int | None,
+) -> None:
+    """Run a sound file through a stream model.
+
+    Example: kgen play amp.nam guitar.wav out.wav
+    """
+    try:
+        from kgen.cli.play import play
+    except ModuleNotFoundError as error:
+        raise KgenError(f'It needs {error.name}: run `pip install ".[audio]"` in kgen\'s folder.') from None
+    found = load_model(model, size)
+    found.sample_rate = model_rate or found.sample_rate
+    play(found, source, output, knobs, resample)
+    click.echo(f"{output}: written")
+
+
+@main.command()
 @_json
 def info(as_json: bool) -> None:
     """Show the target, the compiler and the cache."""
     try:
-        command = shlex.join(compiler.command())
+        command = host.join_command(compiler.command())
     except KgenError as error:
         command = f"none. {error}"
     entries, size = cache.usage()

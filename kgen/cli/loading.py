@@ -22,14 +22,15 @@ def split(source: str) -> tuple[Path | None, str]:
     file, _, name = source.rpartition(":")
     if source == "catalog" or source in _exportable(vars(kgen.activations)):
         return None, source.removeprefix("catalog")
-    return (Path(file), name) if file and not Path(source).exists() else (Path(source), "")
+    names_an_item = file and Path(name).name == name and not Path(source).exists()  # unlike a drive's colon
+    return (Path(file), name) if names_an_item else (Path(source), "")
 
 
-def load(sources: Sequence[str]) -> dict[str, Any]:
+def load(sources: Sequence[str], size: float = 1.0) -> dict[str, Any]:
     """Activations and stream models, by the names that they have in their files."""
     items: dict[str, Any] = {}
     for source in sources:
-        for name, item in _load_one(source).items():
+        for name, item in _load_one(source, size).items():
             if items.setdefault(name, item) != item:
                 raise KgenError(f"Two different items are called {name}. The second is in {source}.")
     return items
@@ -38,17 +39,24 @@ def load(sources: Sequence[str]) -> dict[str, Any]:
 def load_activations(sources: Sequence[str]) -> dict[str, Activation]:
     found = {name: item for name, item in load(sources).items() if isinstance(item, Activation)}
     if not found:
-        raise KgenError(f"{', '.join(sources)} holds no activation. A stream model can only be exported.")
+        raise KgenError(f"{', '.join(sources)} holds no activation. A stream model is for export and play.")
     return found
 
 
-def _load_one(source: str) -> dict[str, Any]:
+def load_model(source: str, size: float) -> "kgen.stream.Model":
+    found = {name: item for name, item in load([source], size).items() if isinstance(item, kgen.stream.Model)}
+    if len(found) != 1:
+        raise KgenError(f"{source} should hold one stream model, and holds: {', '.join(found) or 'none'}.")
+    return found.popitem()[1]
+
+
+def _load_one(source: str, size: float) -> dict[str, Any]:
     path, name = split(source)
     if path and not path.is_file():
         catalog = _exportable(vars(kgen.activations))
         raise KgenError(f"{path} is neither a file nor in the catalog. {_suggestion(str(path), catalog)}")
     if path and path.suffix.lower() not in (".py", ""):
-        model = kgen.stream.load(path)
+        model = kgen.stream.load(path, size=size)
         return {name or model.name: model}
     if not path:
         return _pick(vars(kgen.activations), name, source)

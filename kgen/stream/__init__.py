@@ -1,8 +1,25 @@
 """Small networks that run in real time, one sample after another."""
 
-from kgen.stream.files import load
-from kgen.stream.layers import GRU, LSTM, Dense, Elementwise, Softmax
+from kgen.stream.formats import load
+from kgen.stream.formats.pytorch import from_torch
+from kgen.stream.graph import Recall, Save
+from kgen.stream.layers import GRU, LSTM, Add, BatchNorm, Conv1d, Dense, Elementwise, Gated, PReLU, Softmax
 from kgen.stream.model import Model
-from kgen.stream.pytorch import from_torch
 
-__all__ = ["GRU", "LSTM", "Dense", "Elementwise", "Model", "Softmax", "from_torch", "load"]
+__all__ = [
+    "GRU",
+    "LSTM",
+    "Add",
+    "BatchNorm",
+    "Conv1d",
+    "Dense",
+    "Elementwise",
+    "Gated",
+    "Model",
+    "PReLU",
+    "Recall",
+    "Save",
+    "Softmax",
+    "from_torch",
+    "load",
+]

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from kgen.errors import KgenError
 from kgen.runtime import library, native
 from kgen.runtime.cache import passes_fingerprint
 from kgen.runtime.library import ffi
 from kgen.runtime.target import current_target
-from kgen.stream.layers import Floats
-from kgen.stream.source import Design, shared_body
+from kgen.stream.arrays import Floats
+from kgen.stream.design import Design, shared_body
+from kgen.system.floats import default_float_mode
 
 _BRIEF = 1 << 20  # multiplications; shorter calls keep the GIL
 _DECLARATIONS = """
@@ -21,16 +23,18 @@ void kgen_process(void* memory, const void* x, void* y, size_t n);
 void kgen_reset(void* memory);
 bool kgen_settle(void* memory, const void* knobs);
 bool kgen_set_sample_rate(void* memory, double host_rate, double model_rate);
-void* kgen_state(void* memory);
-size_t kgen_state_size(void);
+void kgen_save(void* memory, void* state);
+void kgen_restore(void* memory, const void* state);
 """
 
 
 class Engine:
     """Models of one design share a library, so only the first of them is compiled."""
 
+    @default_float_mode()
     def __init__(self, design: Design, weights: Floats) -> None:
         target = current_target()
+        self._design, self.ratio = design, 1.0  # of the host's rate to the model's
 
         def source() -> str:
             from kgen.codegen.templating import render
@@ -51,13 +55,25 @@ class Engine:
     def reset(self) -> None:
         self._library.kgen_reset(self._memory)
 
+    @default_float_mode()
     def settle(self, knobs: Floats) -> bool:
         return bool(self._library.kgen_settle(self._memory, ffi.from_buffer(knobs)))
 
-    def set_sample_rate(self, host_rate: float, model_rate: float) -> bool:
-        return bool(self._library.kgen_set_sample_rate(self._memory, host_rate, model_rate))
+    @default_float_mode()
+    def set_ratio(self, ratio: float) -> bool:
+        if accepted := bool(self._library.kgen_set_sample_rate(self._memory, ratio, 1)):
+            self.ratio = ratio
+        return accepted
 
-    @property
-    def state(self) -> Any:
-        """A writable buffer, whose layout is the same on every target."""
-        return ffi.buffer(self._library.kgen_state(self._memory), self._library.kgen_state_size())
+    def save(self) -> Floats:
+        """The state, in a form that is the same on every target."""
+        state = np.empty(self._design.state_size(self.ratio), np.float32)
+        self._library.kgen_save(self._memory, ffi.from_buffer(state))
+        return state
+
+    def restore(self, ratio: float, state: Floats) -> None:
+        if not self.set_ratio(ratio) or state.shape != (self._design.state_size(ratio),):
+            raise KgenError(
+                f"The saved state, {state.size} values at a ratio of {ratio:g}, is not this model's"
+            )
+        self._library.kgen_restore(self._memory, ffi.from_buffer(np.ascontiguousarray(state, np.float32)))

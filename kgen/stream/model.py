@@ -1,7 +1,8 @@
-"""The Model: a stack of layers that runs sample by sample, and remembers."""
+"""The Model: a graph of layers that runs sample by sample, and remembers."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
 from operator import index
@@ -10,16 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kgen.api.activation import Activation
 from kgen.errors import KgenError
 from kgen.ir.target import Target
+from kgen.stream import pickles
+from kgen.stream.arrays import Floats, checked
+from kgen.stream.design import Design
 from kgen.stream.engine import Engine
-from kgen.stream.layers import Floats, Layer, checked
-from kgen.stream.network import stack
-from kgen.stream.source import LONGEST_DELAY, Design
+from kgen.stream.graph import Graph, Item, Recall, Save
+from kgen.stream.layers import Layer
+from kgen.stream.layers.normalization import folded
+from kgen.stream.layers.recurrent import LONGEST_DELAY
+from kgen.system.floats import default_float_mode
 
 if TYPE_CHECKING:
     from kgen.codegen.library import Part
+
+_LISTED = 16  # the layers of a longer model are only counted
 
 
 class Model:
@@ -27,12 +34,13 @@ class Model:
 
     Input 0 is the audio, which `input_gain` scales. With `skip`, each output has the input of the same number
     added to it, or the only input. Then `output_gain` scales it. `sample_rate` is that of training, in Hz.
-    `inputs` is needed only where no layer has a size.
+    `inputs` is needed only where no layer has a size. `max_ratio` is how many times the model's rate a host
+    may run at, which convolutions need room for. `metadata` is kept, and changes nothing.
     """
 
     def __init__(
         self,
-        layers: Iterable[Layer | Activation],
+        layers: Iterable[Item],
         *,
         skip: bool = False,
         input_gain: float = 1.0,
@@ -40,20 +48,32 @@ class Model:
         sample_rate: float | None = None,
         inputs: int | None = None,
         name: str = "model",
+        max_ratio: int = LONGEST_DELAY,
+        metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        self._stages = stack(list(layers), None if inputs is None else index(inputs))
-        self._design = Design(self._stages)
+        if not 1 <= index(max_ratio) <= LONGEST_DELAY:
+            raise KgenError(f"max_ratio must be from 1 to {LONGEST_DELAY}, not {max_ratio}")
+        given = Graph(
+            list(layers), None if inputs is None else index(inputs)
+        )  # errors count the user's layers
+        self._graph = Graph(folded(given.items), given.channels[0])
+        self._design = Design(self._graph, index(max_ratio))
         self.inputs, self.outputs = self._design.inputs, self._design.outputs
         if skip and 1 < self.inputs < self.outputs:
             raise KgenError(f"A skip cannot add {self.inputs} inputs to {self.outputs} outputs")
         gains = checked("input_gain", input_gain, ()), checked("output_gain", output_gain, ())
         self._settings = np.array([gains[0], bool(skip), gains[1]], np.float32)
         self.sample_rate = None if sample_rate is None else _rate("sample_rate", sample_rate)
-        self.name = name
+        self.name, self.metadata = name, dict(metadata or {})
 
     @property
-    def layers(self) -> tuple[Layer, ...]:
-        return tuple(stage.layer for stage in self._stages)
+    def layers(self) -> tuple[Layer | Save | Recall, ...]:
+        return self._graph.items
+
+    @property
+    def receptive_field(self) -> int:
+        """How many samples the convolutions make an output from, at the model's own rate."""
+        return self._graph.receptive_field
 
     @property
     def skip(self) -> bool:
@@ -65,7 +85,9 @@ class Model:
 
         This is what `set_weights` takes in exported code.
         """
-        return np.concatenate([*[a.ravel() for stage in self._stages for a in stage.arrays], self._settings])
+        return np.concatenate(
+            [*[a for node in self._graph.nodes for a in node.weights], self._settings], None
+        )
 
     def process(self, x: ArrayLike, out: Floats | None = None) -> Floats:
         """The next block of the signal: from (samples, inputs) to (samples, outputs).
@@ -76,11 +98,11 @@ class Model:
         return self._convert_and_process(x, out) if result is None else result
 
     def reset(self) -> None:
-        """Back to the state of zeros that the model starts in. The host's sample rate stays."""
+        """Back to zeros, or to a cell's initial state, as the model starts. The host's sample rate stays."""
         self._engine.reset()
 
     def settle(self, *knobs: float) -> bool:
-        """Run silence until the start-up thump has gone, and say whether it has.
+        """Reach the state that long silence leads to, with no start-up thump, and say whether it has.
 
         `knobs` are the values of the inputs after the first, and 0 if left out.
         """
@@ -88,37 +110,46 @@ class Model:
             raise ValueError(f"The model has {self.inputs - 1} inputs after the first, not {len(knobs)}.")
         return self._engine.settle(np.array(knobs or [0] * self.inputs, np.float32))
 
+    @default_float_mode()
     def set_sample_rate(self, host_rate: float, model_rate: float | None = None) -> None:
-        """Correct the recurrent layers for a host that runs up to 16 times as fast as the model's rate."""
+        """Correct for a host at up to 16 times the model's rate. Convolutions need a whole multiple."""
         model_rate = self.sample_rate if model_rate is None else model_rate
         if model_rate is None:
             raise KgenError(f"{self.name} does not say at which rate it was trained. Pass that as model_rate")
-        if not self._engine.set_sample_rate(_rate("host_rate", host_rate), _rate("model_rate", model_rate)):
+        ratio = _rate("host_rate", host_rate) / _rate("model_rate", model_rate)
+        if not self._engine.set_ratio(ratio):
+            whole = "a whole multiple, " * bool(self._design.histories)
             raise KgenError(
-                f"The host's rate must be from 1 to {LONGEST_DELAY} times the model's, and {host_rate:g} Hz "
-                f"is {host_rate / model_rate:.3g} times {model_rate:g} Hz. Resample the signal"
+                f"The host's rate must be {whole}from 1 to {self._design.max_ratio} times the model's, and "
+                f"{host_rate:g} Hz is {ratio:.4g} times {model_rate:g} Hz. Resample the signal"
             )
 
     def export_part(self, library: str, name: str, targets: Sequence[Target]) -> "Part":
         """This model's share of what `kgen.export` writes."""
         from kgen.stream.exporting import part
 
-        return part(self._design, self.weights, self.sample_rate, self._summary, library, name, targets)
+        facts = self.sample_rate, self.metadata, self._summary
+        return part(self._design, self.weights, *facts, library, name, targets)
 
     def __repr__(self) -> str:
         return f"<kgen.stream.Model {self._summary}>"
 
-    def __getstate__(self) -> tuple[dict[str, Any], bytes | None]:
+    def __getstate__(self) -> dict[str, Any]:
         """A copy has the same state, and goes on by itself."""
-        attributes = dict(vars(self))
-        engine = attributes.pop("_engine", None)
-        return attributes, engine and bytes(engine.state)
+        input_gain, _, output_gain = self._settings.tolist()
+        options = {"input_gain": input_gain, "output_gain": output_gain, "max_ratio": self._design.max_ratio}
+        options |= {
+            name: getattr(self, name) for name in ("skip", "inputs", "sample_rate", "name", "metadata")
+        }
+        ratio, state = (self._engine.ratio, self._engine.save()) if "_engine" in vars(self) else (1.0, None)
+        stored = {"layers": list(self.layers), "options": options, "ratio": ratio, "state": state}
+        return {"format": pickles.FORMAT, **stored}
 
-    def __setstate__(self, saved: tuple[dict[str, Any], bytes | None]) -> None:
-        attributes, state = saved
-        vars(self).update(attributes)
-        if state:
-            self._engine.state[:] = state
+    def __setstate__(self, saved: Any) -> None:
+        stored = pickles.upgraded(saved)
+        Model.__init__(self, stored["layers"], **stored["options"])
+        if stored["state"] is not None:
+            self._engine.restore(stored["ratio"], stored["state"])
 
     @cached_property
     def _engine(self) -> Engine:
@@ -126,8 +157,13 @@ class Model:
 
     @property
     def _summary(self) -> str:
-        return f"{self.name}: {', '.join([*map(repr, self.layers), *['skip'] * self.skip])}"
+        parts = list(map(repr, self.layers))
+        if len(parts) > _LISTED:
+            kinds = Counter(type(node.layer).__name__ for node in self._graph.nodes)
+            parts = [f"{count} {kind}" for kind, count in kinds.items()]
+        return f"{self.name}: {', '.join([*parts, *['skip'] * self.skip])}"
 
+    @default_float_mode()
     def _convert_and_process(self, x: ArrayLike, out: Floats | None) -> Floats:
         given = np.asarray(np.ma.filled(x, 0) if isinstance(x, np.ma.MaskedArray) else x)
         if given.dtype.kind not in "fiub":

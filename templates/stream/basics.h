@@ -8,6 +8,13 @@ template <class T, size_t N> struct Several {
 };
 template <class T> struct Several<T, 0> {};
 
+// For a host that runs faster than the model: one of the model's samples lasts `whole + fraction` of the host's.
+struct Delay {
+  static constexpr uint32_t longest = 16;
+  uint32_t whole;
+  float fraction;
+};
+
 // By the exponent's bits, which no compiler flag can reason away.
 inline uint32_t exponent_field(float a) {
   uint32_t bits;

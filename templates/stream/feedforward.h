@@ -2,6 +2,14 @@
 // returns what follows them, and `run`, which turns n samples into n. Samples lie back to back, and a layer may
 // read and write up to a vector beyond the last.
 
+// The function that a product has when none follows it.
+struct Unchanged {
+  static constexpr size_t parts = 1;
+  KGEN_INLINE F32 of_channel(size_t, const F32* x) const { return *x; }
+  KGEN_INLINE F32 of_vector(size_t, const F32* x) const { return *x; }
+  void run(const float*, float*, size_t) const {}
+};
+
 // Many outputs: lanes hold outputs, and several samples share each load of a weight.
 template <size_t In, size_t Out> struct WideDense {
   static constexpr size_t together = 4;
@@ -14,22 +22,31 @@ template <size_t In, size_t Out> struct WideDense {
     return flat + Out * In + Out;
   }
 
-  KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
+  // A function that follows takes the sums from their registers, unless it would then work on half-empty vectors.
+  template <class Then = Unchanged> KGEN_TARGET void run(const float* x, float* y, size_t n, const Then& then = {}) const {
+    if constexpr (Out % lanes == 0) multiply(x, y, n, then);
+    else multiply(x, y, n, Unchanged()), then.run(y, y, n);
+  }
+
+  template <class Then>
+  KGEN_INLINE void multiply(const float* __restrict x, float* __restrict y, size_t n, const Then& then) const {
     // Backwards, because the last panel spills into the next sample.
     weight.each_panel(true, [&](const auto& panel, size_t v) KGEN_BODY {
       size_t t = 0;
-      for (; t + together <= n; t += together) tile<together>(panel, v * lanes, x + t * In, y + t * Out);
-      for (; t < n; ++t) tile<1>(panel, v * lanes, x + t * In, y + t * Out);
+      for (; t + together <= n; t += together) tile<together>(panel, v * lanes, x + t * In, y + t * Out, then);
+      for (; t < n; ++t) tile<1>(panel, v * lanes, x + t * In, y + t * Out, then);
     });
   }
 
-  template <size_t Samples, size_t Width>
-  KGEN_INLINE void tile(const Panel<Width, In>& panel, size_t row, const float* x, float* y) const {
+  template <size_t Samples, size_t Width, class Then>
+  KGEN_INLINE void tile(const Panel<Width, In>& panel, size_t row, const float* x, float* y, const Then& then) const {
     F32 sums[Samples * Width];
     KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) load(sums[i], bias + row + i % Width * lanes);
     panel.template multiply<Samples, 0, Width, 2>(sums, Stored<In>{x});
-    KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i)
-      store(y + i / Width * Out + row + i % Width * lanes, sums[i]);
+    KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) {
+      const size_t channel = row + i % Width * lanes;
+      store(y + i / Width * Out + channel, then.of_vector(channel, sums + i));
+    }
   }
 };
 
@@ -43,7 +60,11 @@ template <size_t In, size_t Out> struct NarrowDense {
     return flat + Out * In + Out;
   }
 
-  KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
+  template <class Then = Unchanged> KGEN_TARGET void run(const float* x, float* y, size_t n, const Then& then = {}) const {
+    multiply(x, y, n), then.run(y, y, n);
+  }
+
+  KGEN_INLINE void multiply(const float* __restrict x, float* __restrict y, size_t n) const {
     for (size_t t = 0; t < n; ++t, x += In, y += Out) {
       for (size_t row = 0; row < Out; ++row) {
         F32 sum = 0.0f;
@@ -60,21 +81,17 @@ template <size_t In, size_t Out, bool Narrow = (Out * (vectors_for(In) + 4) < In
 struct Dense : WideDense<In, Out> {};
 template <size_t In, size_t Out> struct Dense<In, Out, true> : NarrowDense<In, Out> {};
 
-// A function of one operand. It treats all channels alike, so several samples can share a vector.
-template <size_t Size, class Function> struct Map {
+template <size_t Size> struct Add {
   const float* read(const float* flat) { return flat; }
 
-  KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
-    for (size_t i = 0; i < n * Size; i += lanes) {
-      F32 result;
-      Function()(vector_at(x + i), result);
-      store(y + i, result);
-    }
+  KGEN_TARGET void run(const float* a, const float* b, float* y, size_t n) const {
+    for (size_t i = 0; i < n * Size; i += lanes) store(y + i, vector_at(a + i) + vector_at(b + i));
   }
 };
 
 // A function of `Parts` equal parts of the input, and then of parameters that have a value for each channel.
 template <size_t Size, size_t Parts, size_t Parameters, class Function> struct Elementwise {
+  static constexpr size_t parts = Parts;
   Several<float[padded(Size)], Parameters> parameters;
 
   const float* read(const float* flat) {
@@ -83,17 +100,32 @@ template <size_t Size, size_t Parts, size_t Parameters, class Function> struct E
     return flat + Parameters * Size;
   }
 
-  KGEN_TARGET void run(const float* __restrict x, float* __restrict y, size_t n) const {
-    for (size_t t = 0; t < n; ++t)
-      for (size_t i = 0; i < Size; i += lanes) store(y + t * Size + i, call(x + t * Parts * Size, i));
+  KGEN_TARGET void run(const float* x, float* y, size_t n) const {
+    if constexpr (Parts == 1 && Parameters == 0) {  // all channels are alike, so samples can share a vector, and y may be x
+      for (size_t i = 0; i < n * Size; i += lanes) store(y + i, call<false>(0, nullptr, vector_at(x + i)));
+    } else {
+      for (size_t t = 0; t < n; ++t, x += Parts * Size, y += Size) {
+        for (size_t c = 0; c < Size; c += lanes) {
+          F32 operands[Parts];
+          KGEN_UNROLL for (size_t part = 0; part < Parts; ++part) load(operands[part], x + part * Size + c);
+          store(y + c, of_vector(c, operands));
+        }
+      }
+    }
   }
 
-  template <class... Operands> KGEN_INLINE F32 call(const float* x, size_t i, Operands... operands) const {
+  // Lanes hold the channels from c on, or else samples of channel c.
+  KGEN_INLINE F32 of_vector(size_t c, const F32* x) const { return call<false>(c, x); }
+  KGEN_INLINE F32 of_channel(size_t c, const F32* x) const { return call<true>(c, x); }
+
+  template <bool Planar, class... Operands>
+  KGEN_INLINE F32 call([[maybe_unused]] size_t c, [[maybe_unused]] const F32* x, Operands... operands) const {
     constexpr size_t next = sizeof...(Operands);
     if constexpr (next < Parts) {
-      return call(x, i, operands..., vector_at(x + next * Size + i));
+      return call<Planar>(c, x, operands..., x[next]);
     } else if constexpr (next < Parts + Parameters) {
-      return call(x, i, operands..., vector_at(parameters[next - Parts] + i));
+      const float* parameter = parameters[next - Parts] + c;
+      return call<Planar>(c, x, operands..., Planar ? F32(*parameter) : vector_at(parameter));
     } else {
       F32 result;
       Function()(operands..., result);

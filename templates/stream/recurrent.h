@@ -1,25 +1,20 @@
 // A recurrent layer. A step is one long chain of dependent operations, so the state stays in registers, and what
 // does not depend on it, such as the next input's product, is left for the processor to fit into the gaps.
 
-// For a host that runs faster than the model: each step starts from the state of `whole + fraction` samples ago.
-struct Delay {
-  static constexpr uint32_t longest = 16;
-  uint32_t whole;
-  float fraction;
-};
-
-template <size_t In, size_t Size, class Cell> struct Recurrent {
+// With `Primed`, its initial state follows its weights. Otherwise that is zeros.
+template <size_t In, size_t Size, class Cell, bool Primed = false> struct Recurrent {
   static constexpr size_t groups = vectors_for(Size), last_units = Size - (groups - 1) * lanes;
   static constexpr size_t vectors = (groups - 1) * Cell::gates + Slots<last_units>::vectors(Cell::gates);
   // Too much for the nearest cache. Then every other step goes backwards, and starts with what is still in it.
   static constexpr bool large = vectors * Size * sizeof(F32) > 40 << 10;
   static constexpr size_t widest = large ? 4 : registers == 32 ? 12 : 10;  // vectors of sums at a time
-  // The output, and after it an LSTM's cell values. The layout is the same on every target.
+  // The output, and after it an LSTM's cell values.
   static constexpr size_t own_at = (Cell::carried - 1) * padded(Size), kept = own_at + padded(Size);
-  struct State {
+  struct {
     alignas(64) float now[kept], past[Delay::longest][kept];
     uint32_t turn;  // counts samples
-  };
+  } state;
+  alignas(64) float initial[kept];
   alignas(64) float input_bias[vectors * lanes], state_bias[vectors * lanes];
   Matrix<vectors, In, widest> from_input;
   Matrix<vectors, Size, widest> from_state;
@@ -36,29 +31,53 @@ template <size_t In, size_t Size, class Cell> struct Recurrent {
       input_bias[place] = slot < Cell::merged ? biases[row] + biases[rows + row] : biases[row];
       state_bias[place] = biases[rows + row];
     }
-    return biases + 2 * rows;
+    return Primed ? unpack(initial, biases + 2 * rows) : biases + 2 * rows;
   }
 
-  KGEN_INLINE void run(State& state, Delay delay, const float* x, float* y, size_t n) const {
-    if (delay.whole == 1 && delay.fraction == 0) return steps(state, x, y, n);
+  // For a faster host, each step starts from the state of one of the model's samples ago.
+  KGEN_INLINE void run(Delay delay, const float* x, float* y, size_t n) {
+    if (delay.whole == 1 && delay.fraction == 0) return steps(x, y, n);
     for (size_t t = 0; t < n; ++t) {
       float* const next = state.past[state.turn % Delay::longest];
       const float* newer = state.past[(state.turn - delay.whole) % Delay::longest];
       const float* older = state.past[(state.turn - delay.whole - 1) % Delay::longest];
       for (size_t i = 0; i < kept; i += lanes)
         store(state.now + i, fma(delay.fraction, vector_at(older + i) - vector_at(newer + i), vector_at(newer + i)));
-      steps(state, x + t * In, y + t * Size, 1);
+      steps(x + t * In, y + t * Size, 1);
       for (size_t i = 0; i < kept; i += lanes) store(next + i, vector_at(state.now + i));
     }
   }
 
-  // As if the state had always been what it is now, so that a change of rate makes no click.
-  static void forget_past(State& state) {
+  void reset(Delay delay) { memcpy(state.now, initial, sizeof initial), forget_past(delay); }
+
+  void forget_past(Delay) {
     for (auto& past : state.past) memcpy(past, state.now, sizeof past);
   }
 
+  float* save(float* flat) const {
+    flat = pack(state.now, flat);
+    for (size_t i = 0; i < Delay::longest; ++i) flat = pack(state.past[(state.turn + i) % Delay::longest], flat);
+    return flat;
+  }
+
+  const float* restore(const float* flat) {
+    flat = unpack(state.now, flat), state.turn = 0;
+    for (auto& past : state.past) flat = unpack(past, flat);
+    return flat;
+  }
+
+  // Between the padded values and a flat array. Both return what follows in the latter.
+  static float* pack(const float* values, float* flat) {
+    for (size_t at = 0; at < kept; at += padded(Size), flat += Size) memcpy(flat, values + at, Size * sizeof(float));
+    return flat;
+  }
+  static const float* unpack(float* values, const float* flat) {
+    for (size_t at = 0; at < kept; at += padded(Size), flat += Size) memcpy(values + at, flat, Size * sizeof(float));
+    return flat;
+  }
+
   // No __restrict: with it, compilers copy all the weights to the stack before the loop.
-  KGEN_OUTLINE void steps(State& state, const float* x, float* y, size_t n) const {
+  KGEN_OUTLINE void steps(const float* x, float* y, size_t n) {
     F32 h[groups], own[groups];
     loop<groups>([&](size_t g) KGEN_BODY {
       load(h[g], state.now + g * lanes), load(own[g], state.now + own_at + g * lanes);

@@ -71,4 +71,20 @@ int main() {
   y = x, y.resize(700);
   acts::fan().process(y.data(), y.data(), 100);
   write(y);
+
+  // Histories, whose ends these blocks cross at many positions.
+  static_assert(acts::wave::loudness == -18);
+  std::vector<acts::wave> waves(1);
+  for (size_t first = 1; first < 100; first += 20) {
+    y = x;
+    waves[0].process(y.data(), y.data(), first), waves[0].process(&y[first], &y[first], 100 - first);
+    write(y);
+  }
+  weights = read(acts::wave::weight_count);
+  CHECK(waves[0].set_weights(weights.data(), weights.size()));
+  CHECK(!waves[0].set_sample_rate(3, 2) && !waves[0].set_sample_rate(3, 1) && waves[0].set_sample_rate(2, 1));
+  CHECK(waves[0].settle());
+  waves[0].reset();
+  waves[0].process(x.data(), y.data(), 100);
+  write(y);
 }

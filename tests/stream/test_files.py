@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from stream_models import dense, exact, gru, lstm, signal
+from stream_models import conv, dense, exact, gru, lstm, signal
 
 from kgen import KgenError, activations
 from kgen.stream import Model, Softmax, load
@@ -91,6 +91,28 @@ def test_activations_overrides_and_a_missing_bias(loaded):
         loaded(keras(), activations={2: activations.gelu})
 
 
+@pytest.mark.parametrize("cell", [CELL, gru(1, 20)], ids=repr)
+def test_a_cell_has_the_activation_that_it_is_marked_with(loaded, cell):
+    for name, want in [("relu", "relu"), ("", "tanh"), ("linear", "linear")]:
+        document = changed(keras(cell), "layers", 0, "activation", to=name)
+        assert loaded(document).layers[0].activation.name == want
+
+
+def test_rtneural_convolution_normalization_and_prelu(loaded):
+    wide, x = conv(2, 6, 3, dilation=2, groups=2), signal(30, 2)
+    gamma, beta, mean, variance, slopes = np.random.default_rng(0).uniform(0.5, 2, (5, 6))
+    sizes = {"kernel_size": [3], "dilation": [2], "groups": 2}
+    layers = [
+        layer("conv1d", 6, [wide.weight.transpose(2, 1, 0), wide.bias]) | sizes,
+        layer("batchnorm", 6, [gamma, beta, mean, variance]) | {"epsilon": 0.25},
+        layer("prelu", 6, [slopes[None]]),
+        layer("batchnorm", 6, [mean, variance]) | {"epsilon": 5},
+    ]
+    want = (exact([wide], x) - mean) / np.sqrt(variance + 0.25) * gamma + beta
+    want = (np.where(want > 0, want, slopes * want) - mean) / np.sqrt(variance + 5)
+    np.testing.assert_allclose(loaded({"in_shape": [None, 2], "layers": layers}).process(x), want, atol=2e-6)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_a_file_saved_again_on_windows(loaded, encoding):
     text = json.dumps(keras(author="Zoë"), indent="\t", ensure_ascii=False).replace("\n", "\r\n") + "\r\n"
@@ -114,9 +136,9 @@ REFUSALS = [
     (b"[" * 100_000, "JSON cannot be read"),
     (b'{"layers": [], "layers": []}', "'layers' appears twice"),
     ([1, 2], "it is not a model"),
-    ({"architecture": "WaveNet", "weights": []}, "Neural Amp Modeler.*WaveNet"),
+    ({"residual_channels": 4, "dilations": [1], "variables": []}, "WaveNet for GuitarML's SmartAmp"),
     (guitarml()["state_dict"], "bare state_dict.*from_torch"),
-    (changed(keras(), "layers", 1, "type", to="conv1d"), "layer 1: the type 'conv1d' is not supported"),
+    (changed(keras(), "layers", 1, "type", to="conv2d"), "layer 1: the type 'conv2d' is not supported"),
     (changed(keras(), "layers", 0, "shape", to=[None, 16]), r"layer 0, lstm .* 16: .* \(1, 80\).* \(1, 64\)"),
     (changed(keras(), "in_shape", to=[None, 2]), r"\(1, 80\).* \(2, 80\)"),
     (changed(keras(), "layers", 0, "weights", 1, 3, to=[1]), "rows of different lengths"),
@@ -126,6 +148,7 @@ REFUSALS = [
     (changed(keras(), "layers", 1, "activation", to="swish"), "'swish' is not one of.*activations="),
     (changed(keras(), "layers", 1, to=layer("activation", 20)), "activation '' is not one of"),
     (changed(keras(), "layers", 1, to=layer("activation", 2, activation="tanh")), "number of channels"),
+    (changed(keras(), "layers", 0, "activation", to="softmax"), "'softmax' is not one of"),
     (keras(in_skip=2), "'in_skip' is 2"),
     (keras(out_gain="loud"), "'out_gain' should be a finite number"),
     (changed(guitarml(), "model_data", "unit_type", to="RNN"), "unit_type 'RNN' is not supported"),

@@ -5,14 +5,15 @@ import pickle
 
 import numpy as np
 import pytest
-from stream_models import dense, exact, gru, lstm, signal
+from stream_models import conv, dense, every_edge, exact, gru, lstm, signal
 
-from kgen import KgenError
+from kgen import KgenError, activations
 from kgen.runtime import compiler
-from kgen.stream import LSTM, Dense, Model
+from kgen.stream import LSTM, Conv1d, Dense, Model
 
 AMP = [lstm(1, 20), dense(20, 1)]
 PEDAL = [gru(2, 8), dense(8, 1)]
+FILTER = [conv(1, 3, 2, dilation=90), activations.relu, conv(3, 1, 3)]
 X = signal(200, 1)[:, 0]
 
 
@@ -78,7 +79,7 @@ def test_a_refused_call_leaves_the_state_alone(x, out, error, message):
     np.testing.assert_array_equal(model.process(X), Model(AMP).process(X))
 
 
-@pytest.mark.parametrize("layers", [AMP, PEDAL, [dense(16, 16)]], ids=repr)
+@pytest.mark.parametrize("layers", [AMP, PEDAL, FILTER, [dense(16, 16)]], ids=repr)
 def test_samples_that_are_not_finite_are_read_as_zero(layers):
     model = Model(layers, skip=True)
     clean = signal(70, model.inputs)
@@ -104,12 +105,22 @@ def test_skip_and_gains(layers):
 
 
 @pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
-def test_a_copy_goes_on_by_itself(clone):
-    model = Model(AMP)
-    model.set_sample_rate(5, 2)
-    model.process(X)
+@pytest.mark.parametrize(("layers", "ratio"), [(AMP, 2.5), (every_edge(), 3)], ids=["cell", "edges"])
+def test_a_copy_goes_on_by_itself(clone, layers, ratio):
+    model = Model(layers, output_gain=2, sample_rate=10, name="amp", metadata={"loudness": -9})
+    x = signal(333, model.inputs)
+    model.set_sample_rate(10 * ratio)
+    model.process(x)
     twin = clone(model)
-    np.testing.assert_array_equal(twin.process(X), model.process(X))
+    assert (repr(twin), twin.sample_rate, twin.metadata) == (repr(model), 10, {"loudness": -9})
+    np.testing.assert_array_equal(twin.process(x), model.process(x))
+
+
+def test_convolutions_give_a_finite_output_for_any_input():
+    loud = [Conv1d(1e12 * FILTER[0].weight, dilation=90), FILTER[1], Conv1d(1e12 * FILTER[2].weight)]
+    y = Model(loud).process(np.concatenate([[3e38, -3e38], X]))
+    assert np.isfinite(y).all()
+    np.testing.assert_array_equal(y[100:], Model(loud).process(X)[98:])
 
 
 def test_a_pickle_carries_its_state_to_another_target(monkeypatch):
@@ -142,6 +153,23 @@ def test_settle_runs_until_the_thump_has_gone():
     assert np.ptp(model.process(silence)) < 1e-5
     model.reset()
     np.testing.assert_array_equal(model.process(silence), thump)
+
+
+@pytest.mark.parametrize("ratio", [1, 3])
+def test_settle_fills_the_histories_as_silence_would(ratio):
+    model = Model(FILTER)
+    model.set_sample_rate(ratio, 1)
+    model.process(X)
+    patient = copy.copy(model)
+    patient.process(np.zeros(model.receptive_field * ratio))
+    assert model.settle() and model.receptive_field == 93
+    np.testing.assert_array_equal(model.process(X), patient.process(X))
+
+
+def test_settle_reaches_a_cell_between_histories():
+    model = Model(every_edge())
+    assert model.settle(0.5)
+    assert np.ptp(model.process(np.tile([0, 0.5], (400, 1))), axis=0).max() < 1e-6
 
 
 def test_settle_says_when_it_gives_up():
@@ -182,18 +210,41 @@ def test_twice_the_rate_gives_the_same_sound():
     np.testing.assert_array_equal(model.process(np.repeat(X, 2))[::2], Model(AMP).process(X))
 
 
-def test_a_change_of_rate_makes_no_click():
-    model = Model(AMP)
+@pytest.mark.parametrize("ratio", [2, 3, 16])
+def test_a_whole_multiple_of_the_rate_stretches_the_dilations(ratio):
+    model, x = Model(every_edge()), signal(2500, 2)
+    model.set_sample_rate(ratio * 44_100, 44_100)
+    np.testing.assert_allclose(model.process(x), exact(every_edge(), x, delay=ratio), atol=2e-6)
+
+
+@pytest.mark.parametrize(("layers", "ratio"), [(AMP, 2.5), (FILTER, 2)], ids=["cell", "filter"])
+def test_setting_the_same_rate_again_changes_nothing(layers, ratio):
+    once, always = Model(layers), Model(layers)
+    once.set_sample_rate(ratio, 1)
+    blocks = [always.set_sample_rate(ratio, 1) or always.process(block) for block in np.split(X, 10)]
+    np.testing.assert_array_equal(np.concatenate(blocks), once.process(X))
+
+
+def test_convolutions_refuse_other_ratios():
+    model = Model(FILTER, sample_rate=44_100)
+    with pytest.raises(KgenError, match=r"a whole multiple, from 1 to 16 .* 1\.088 times 44100 Hz. Resample"):
+        model.set_sample_rate(48_000)
+    np.testing.assert_array_equal(model.process(X), Model(FILTER).process(X))
+
+
+@pytest.mark.parametrize(("layers", "rate"), [(AMP, 192_000), (FILTER, 88_200)], ids=["cell", "filter"])
+def test_a_change_of_rate_makes_no_click(layers, rate):
+    model = Model(layers)
     model.settle()
     level = model.process([0])
-    model.set_sample_rate(192_000, 44_100)
+    model.set_sample_rate(rate, 44_100)
     assert abs(model.process(np.zeros(50)) - level).max() < 1e-6
 
 
 @pytest.mark.parametrize(
     ("rates", "message"),
     [
-        ((44_100, 48_000), "44100 Hz is 0.919 times 48000 Hz"),
+        ((44_100, 48_000), "44100 Hz is 0.9187 times 48000 Hz"),
         ((17, 1), "from 1 to 16 times"),
         ((np.nan, 1), "host_rate must be a positive number"),
         ((48_000,), "does not say at which rate it was trained"),

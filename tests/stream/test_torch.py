@@ -46,6 +46,28 @@ def test_learnt_parameters_of_activations():
     )
 
 
+def test_convolutions_are_causal():
+    norm, prelu = nn.BatchNorm1d(6), nn.PReLU(6)
+    for values in (norm.running_mean, norm.running_var, norm.weight, norm.bias, prelu.weight):
+        nn.init.uniform_(values, 0.5, 2)
+    first = nn.ConstantPad1d((4, 0), 0), nn.Conv1d(2, 6, 3, dilation=2, groups=2), norm, prelu
+    stack = nn.Sequential(*first, nn.Conv1d(6, 4, 2, padding=1, bias=False), nn.Softmax(dim=1))
+    x = signal(80, 2)
+    got = from_torch(stack).process(x)
+    np.testing.assert_allclose(got, by_torch([stack], x.T[None])[0].T[:80], atol=2e-6)
+
+
+class HalvedInTraining(nn.Module):
+    def forward(self, x):
+        return x / 2 if self.training else x * x
+
+
+def test_a_module_is_traced_as_in_eval_and_left_as_it_was():
+    module = HalvedInTraining()
+    formula = from_torch(module).layers[0].activation.expr
+    assert formula.subs(*formula.free_symbols, 3) == 9 and module.training
+
+
 class Cube(nn.Module):
     def forward(self, x):
         return x * x * x
@@ -125,9 +147,9 @@ def broken():
 @pytest.mark.parametrize(
     ("module", "message"),
     [
-        (nn.Sequential(nn.Tanh(), nn.Conv1d(1, 1, 3)), r"modules\[1\] \(Conv1d\): it is not supported"),
+        (nn.Sequential(nn.Tanh(), nn.Conv2d(1, 1, 3)), r"modules\[1\] \(Conv2d\): it is not supported"),
         (nn.RNN(1, 2), "not supported"),
-        (nn.BatchNorm1d(2), "not supported"),
+        (nn.BatchNorm1d(2, track_running_stats=False), "no running statistics"),
         (nn.LayerNorm(2, elementwise_affine=False), "not an elementwise formula"),
         (nn.AvgPool1d(2), "not an elementwise formula"),
         (Flipped(), "not an elementwise formula"),
@@ -135,6 +157,12 @@ def broken():
         (nn.LSTM(1, 4, bidirectional=True), "bidirectional"),
         (nn.LSTM(1, 4, proj_size=2), "projects 4 units to 2"),
         ([nn.Linear(2, 2), nn.Softmax(dim=0)], "along dim=0"),
+        ([nn.GRU(1, 2, batch_first=True), nn.Linear(2, 2), nn.Softmax(dim=1)], r"dim=1 of \(batch, samples"),
+        ([nn.Conv1d(1, 2, 3), nn.Softmax(dim=-1)], r"dim=-1 of \(batch, channels, samples"),
+        (nn.Conv1d(1, 1, 3, padding="same"), "not causal"),
+        (nn.Conv1d(1, 1, 3, stride=2), "stride is 2"),
+        (nn.Conv1d(1, 1, 3, padding=2, padding_mode="reflect"), "starts from zeros"),
+        ([nn.ConstantPad1d(1, 0), nn.Conv1d(1, 1, 3)], r"pads \(1, 1\).*\(2, 0\)"),
         (kgen.torch.Module(kgen.activations.swiglu), r"takes \(gate, up\)"),
         ([nn.Linear(1, 4), nn.Linear(3, 1)], "takes 3 inputs, but is given 4"),
         (nn.Linear(1, 1).state_dict(), "no graph"),

@@ -5,10 +5,14 @@ import math
 from collections import Counter
 from typing import Any, TypeVar
 
+from kgen.api.activation import Activation
 from kgen.errors import KgenError
+from kgen.stream.graph import Item
 
 T = TypeVar("T")
 Document = dict[str, Any]
+Overrides = dict[int, Activation]  # by a layer's position; a reader removes those that it uses
+Reading = tuple[list[Item], dict[str, Any]]  # a Model's layers and options
 
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
@@ -70,6 +74,13 @@ def flag(document: Document, key: str) -> bool:
     if (value := number(document, key, 0)) not in (0, 1):
         raise KgenError(f"{key!r} is {value:g}, and only 0 and 1 are supported")
     return bool(value)
+
+
+def skip_flag(document: Document, key: str, inputs: int, outputs: int) -> bool:
+    """These formats add input 0 to every output, as a Model does only with one input or one output."""
+    if (skip := flag(document, key)) and min(inputs, outputs) > 1:
+        raise KgenError(f"{key!r} is not supported with {inputs} inputs and {outputs} outputs")
+    return skip
 
 
 def _present(document: Document, key: str, default: object) -> Any:

@@ -1,0 +1,142 @@
+// The one loop over planar signals: it adds up terms, applies a function and stores the result. Lanes hold
+// consecutive samples. Every sample's sum runs in the same order, so any split into blocks gives the same bits.
+
+// The sums for `Count` channels from `first`, and for `Width` vectors of samples from `t`. They stay in registers.
+// A function of several `Parts` has a row for each, and those lie `Size` channels apart.
+template <size_t Size, size_t Parts, size_t Count, size_t Width> struct Tile {
+  static constexpr size_t rows = Parts * Count, width = Width;
+  static constexpr size_t offset(size_t row) { return row / Count * Size + row % Count; }
+  size_t first, t;
+  F32 sums[rows][Width];
+};
+
+template <class T, class Body> KGEN_INLINE void each_sum(const Body& body) {
+  unrolled<T::rows>([&](auto row) KGEN_BODY { KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) body(row, v); });
+}
+
+constexpr size_t tile_width = lanes < 8 ? 4 : 2, tile_sums = registers * 3 / 4;
+
+// With few channels, 16 samples have too few sums to hide the latency of an addition. Each then runs as several chains.
+constexpr size_t chains_for(size_t channels) {
+  const size_t sums = channels * vectors_for(16);
+  return sums >= 6 ? 1 : least(4, (8 + sums / 2) / sums);
+}
+
+template <class Layer, class Source> struct Product {
+  const Layer& layer;
+  Source source;
+};
+
+template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Conv {
+  static constexpr size_t columns = In / Groups;
+  static constexpr size_t ways = Length * columns < 8 ? 1 : least(chains_for(Out), columns);
+  static constexpr size_t run = columns <= 8 ? columns : 4 * ways;  // columns in one pass of the inner loop
+  float weights[Length][columns][Out], bias[Out];
+
+  KGEN_OUTLINE const float* read(const float* flat) {
+    for (size_t i = 0; i < Out * columns * Length; ++i)
+      weights[i % Length][i / Length % columns][i / Length / columns] = unless_subnormal(*flat++);
+    memcpy(bias, flat, sizeof bias);
+    return flat + Out;
+  }
+
+  template <class Source> Product<Conv, Source> on(Source source) const { return {*this, source}; }
+
+  template <class T, class Source> KGEN_INLINE void multiply(T& tile, Source source) const {
+    F32 chains[ways][T::rows][T::width];
+    each_sum<T>([&](auto row, size_t v) KGEN_BODY {
+      chains[0][row][v] = tile.sums[row][v];
+      unrolled<ways - 1>([&](auto way) KGEN_BODY { chains[1 + way][row][v] = 0.0f; });
+    });
+    for (size_t tap = 0; tap < Length; ++tap) {
+      const float *x = source.back(Length - 1 - tap) + tile.t, *w = weights[tap][0] + tile.first;
+      const auto column = [&](auto c) KGEN_BODY {
+        add_column<T>(chains[c % ways], w + c * Out, x, tile.first, source.stride);
+        x += source.stride;
+      };
+      for (size_t done = 0; done + run <= columns; done += run, w += run * Out) unrolled<run>(column);
+      unrolled<columns % run>(column);
+    }
+    each_sum<T>([&](auto row, size_t v) KGEN_BODY {
+      tile.sums[row][v] = chains[0][row][v];
+      unrolled<ways - 1>([&](auto way) KGEN_BODY { tile.sums[row][v] = tile.sums[row][v] + chains[1 + way][row][v]; });
+    });
+  }
+
+  template <class T>
+  KGEN_INLINE static void add_column(F32 (*sums)[T::width], const float* w, const float* x, size_t first, size_t stride) {
+    F32 inputs[T::width];
+    unrolled<T::rows>([&](auto row) KGEN_BODY {
+      if constexpr (Groups > 1 || row.value == 0) {
+        const size_t group = Groups > 1 ? (first + T::offset(row)) / (Out / Groups) : 0;
+        KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) load(inputs[v], x + group * columns * stride + v * lanes);
+      }
+      const F32 weight = w[T::offset(row)];
+      KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) sums[row][v] = fma(weight, inputs[v], sums[row][v]);
+    });
+  }
+};
+
+// A term is a product, or a signal as it is. It has a start, which is at hand, and perhaps a rest.
+template <class Layer, class Source> KGEN_INLINE F32 start(const Product<Layer, Source>& term, size_t channel, size_t) {
+  return term.layer.bias[channel];
+}
+template <class T, class Layer, class Source> KGEN_INLINE void add_rest(T& tile, const Product<Layer, Source>& term) {
+  term.layer.multiply(tile, term.source);
+}
+KGEN_INLINE F32 start(Rows term, size_t channel, size_t t) { return vector_at(term.data + channel * term.stride + t); }
+template <class T> KGEN_INLINE void add_rest(T&, Rows) {}
+
+// A result goes to some rows, and perhaps also into a running sum.
+struct Tally { Rows result, before, after; };
+KGEN_INLINE void put(Rows to, size_t channel, size_t t, F32 a) { store(to.data + channel * to.stride + t, a); }
+KGEN_INLINE void put(const Tally& to, size_t channel, size_t t, F32 a) {
+  put(to.result, channel, t, a), put(to.after, channel, t, start(to.before, channel, t) + a);
+}
+
+template <class Activation, class Gate> struct Gated {
+  static constexpr size_t parts = 2;
+  Activation activation;
+  Gate gate;
+  const float* read(const float* flat) { return gate.read(activation.read(flat)); }
+  KGEN_INLINE F32 of_channel(size_t c, const F32* x) const { return activation.of_channel(c, x) * gate.of_channel(c, x + 1); }
+};
+
+template <class T, class Function, class Outlet, class... Terms>
+KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, const Outlet& outlet, const Terms&... terms) {
+  constexpr size_t parts = Function::parts, count = T::rows / parts;
+  T tile;
+  tile.first = first, tile.t = t;
+  each_sum<T>([&](auto row, size_t v) KGEN_BODY {
+    tile.sums[row][v] = (... + start(terms, first + T::offset(row), t + v * lanes));
+  });
+  (add_rest(tile, terms), ...);
+  unrolled<count>([&](auto c) KGEN_BODY {
+    KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) {
+      F32 operands[parts];
+      KGEN_UNROLL for (size_t part = 0; part < parts; ++part) operands[part] = tile.sums[part * count + c][v];
+      put(outlet, first + c, t + v * lanes, function.of_channel(first + c, operands));
+    }
+  });
+}
+
+// All channels, in tiles that fit the registers and differ by at most one channel.
+template <size_t Size, size_t Width, class Function, class... Rest>
+KGEN_INLINE void combine_channels(size_t t, const Function& function, const Rest&... rest) {
+  constexpr size_t parts = Function::parts, fit = tile_sums / (Width * parts * chains_for(Size * parts));
+  constexpr size_t tiles = fit ? (Size + fit - 1) / fit : Size, count = Size / tiles, larger = Size % tiles;
+  size_t first = 0;
+  if constexpr (larger > 0)
+    for (; first < larger * (count + 1); first += count + 1)
+      combine_tile<Tile<Size, parts, count + 1, Width>>(first, t, function, rest...);
+  for (; first < Size; first += count) combine_tile<Tile<Size, parts, count, Width>>(first, t, function, rest...);
+}
+
+// Layers of the same sizes share this code, whatever their dilations. It computes whole vectors, beyond n too.
+template <size_t Size, class Function, class Outlet, class... Terms>
+KGEN_OUTLINE void combine(size_t n, const Function& function, Outlet outlet, Terms... terms) {
+  size_t t = 0;
+  for (; t + (tile_width - 1) * lanes < n; t += tile_width * lanes)
+    combine_channels<Size, tile_width>(t, function, outlet, terms...);
+  for (; t < n; t += lanes) combine_channels<Size, 1>(t, function, outlet, terms...);
+}
