@@ -17,7 +17,7 @@ from kgen.system import host
 
 # CXXFLAGS is never read: a library linked with -ffast-math turns on flush-to-zero for the whole process.
 FLAGS = (
-    *("-std=c++17", "-O2", "-fPIC", "-shared", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"),
+    *("-std=c++17", "-O2", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"),
     *("-fno-exceptions", "-fno-rtti"),
 )
 # Where the compiler's stages put their files. Zig would otherwise keep a copy of every kernel.
@@ -42,8 +42,7 @@ def command() -> list[str]:
 def zig_command() -> list[str] | None:
     package = find_spec("ziglang")
     program = package and package.origin and shutil.which("zig", path=os.path.dirname(package.origin))
-    # `zig c++` would spend half a minute building a C++ library that kernels do not use.
-    return [program, "cc", "-mcpu=baseline", "-x", "c++"] if program else None
+    return host.zig_command(program) if program else None
 
 
 def identity() -> tuple[object, ...] | None:
@@ -63,18 +62,17 @@ def cached_build(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
 
 def build(source: str, flags: Sequence[str] = ()) -> bytes:
     """The shared library that the C++ compiles to."""
-    return in_some_folder("compile", partial(_build_in, source, [*command(), *FLAGS], flags))
+    return in_some_folder("compile", partial(_build_in, source, command(), [*FLAGS, *flags]))
 
 
 def _build_in(source: str, compiler: list[str], flags: Sequence[str], parent: Path) -> bytes:
     with host.scratch_folder(parent) as folder:
         source_path, library_path = Path(folder, "kernel.cpp"), Path(folder, f"kernel{host.LIBRARY_SUFFIX}")
         source_path.write_text(source, "utf-8")
-        words = [*compiler, str(source_path), *flags, "-o", str(library_path), "-lm"]
-        try:
-            status, said = host.run(words, folder, dict.fromkeys(_SCRATCH_VARIABLES, folder))
-        except OSError as error:
-            raise _unusable(f"The C++ compiler {words[0]} cannot be run: {error}.") from None
+        for words in host.build_steps(compiler, [*flags, str(source_path)], library_path):
+            status, said = _run(words, folder)
+            if status:
+                break
         if status == 0 and library_path.exists():
             return library_path.read_bytes()
     output = said.decode(errors="replace")
@@ -89,6 +87,13 @@ def _build_in(source: str, compiler: list[str], flags: Sequence[str], parent: Pa
         f"The C++ compiler failed with status {status}. The source is kept in {kept}, and the command was:\n"
         f"{shown}\n{output.replace(str(source_path), kept)[:4000]}"
     )
+
+
+def _run(words: list[str], folder: str) -> tuple[int, bytes]:
+    try:
+        return host.run(words, folder, dict.fromkeys(_SCRATCH_VARIABLES, folder))
+    except OSError as error:
+        raise _unusable(f"The C++ compiler {words[0]} cannot be run: {error}.") from None
 
 
 def _unusable(cause: str) -> KgenError:

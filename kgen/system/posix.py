@@ -34,6 +34,16 @@ split_command = shlex.split
 join_command = shlex.join
 
 
+def zig_command(zig: str) -> list[str]:
+    """`zig c++` would spend half a minute building a C++ library that kernels do not use."""
+    return [zig, "cc", "-mcpu=baseline", "-x", "c++"]
+
+
+def build_steps(compiler: Sequence[str], arguments: Sequence[str], library: Path) -> list[list[str]]:
+    """The commands that make a shared library of the source in `arguments`, with its C functions exported."""
+    return [[*compiler, *arguments, "-fPIC", "-shared", "-o", str(library), "-lm"]]
+
+
 def get_float_mode() -> object:
     mode = ctypes.create_string_buffer(256)  # room for any fenv_t
     C_LIBRARY.fegetenv(mode)

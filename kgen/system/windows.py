@@ -20,13 +20,23 @@ COMPILERS: tuple[str, ...] = ()  # one that happens to be on the PATH is often f
 HOW_TO_GET_A_COMPILER = "Run `pip install ziglang`, or name MinGW's g++ or clang++ in CXX."
 LIBRARY_SUFFIX = ".dll"
 _FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-_PYTHON = f"python{sys.version_info.major}{sys.version_info.minor}{'t' * _FREE_THREADED}"
-EXTENSION_FLAGS = [f"-L{Path(sys.base_prefix, 'libs')}", f"-l{_PYTHON}"]
-EXTENSION_FLAGS += ["-DPy_GIL_DISABLED=1"] * _FREE_THREADED
+EXTENSION_FLAGS = ["-DMS_WIN64", *["-DPy_GIL_DISABLED=1"] * _FREE_THREADED]
+_PYTHON = "python{}{}{}.lib".format(*sys.version_info[:2], "t" * _FREE_THREADED)
 
 # In the terms of _controlfp: _MCW_EM, and the fields _MCW_EM | _MCW_RC | _MCW_DN.
 DEFAULT_FLOAT_MODE: object = 0x8001F
 _FLOAT_FIELDS = 0x8001F | 0x300 | 0x3000000
+
+_MINGW_FLAGS = ("-shared", "-static", "-Wl,--export-all-symbols")
+# Zig's libraries link straight to the system's own, with no start-up code: so nothing may need any.
+_CLANG_FLAGS = ("-c", "-D_UCRT", "-fno-threadsafe-statics", "-Werror=global-constructors")
+_LINKER_FLAGS = (
+    *("-lldmingw", "-dll", "-noentry", "-export-all-symbols", "-runtime-pseudo-reloc:no"),
+    "-alternatename:___chkstk_ms=__chkstk",  # MinGW's name for the probe of a large stack frame
+)
+
+_KERNEL, _Handle = ctypes.WinDLL("kernel32"), ctypes.c_void_p
+_KERNEL.CreateJobObjectW.restype = _KERNEL.OpenProcess.restype = _Handle
 
 _KEY_SIZE = 32
 _SCRATCH = ".scratch"
@@ -49,6 +59,30 @@ def join_command(words: Sequence[str]) -> str:
     from subprocess import list2cmdline
 
     return list2cmdline(words)
+
+
+def zig_command(zig: str) -> list[str]:
+    """The Clang inside it. `zig cc` would first build MinGW's C runtime, which kernels do not use."""
+    headers = [Path(zig).with_name("lib") / name for name in ("include", "libc/include/any-windows-any")]
+    return [zig, "clang", "-nostdinc", *[f"-isystem{folder}" for folder in headers]]
+
+
+def build_steps(compiler: Sequence[str], arguments: Sequence[str], library: Path) -> list[list[str]]:
+    python = str(Path(sys.base_prefix, "libs", _PYTHON))
+    if compiler[1:2] != ["clang"]:
+        return [[*compiler, *arguments, *_MINGW_FLAGS, "-o", str(library), python]]
+    compiled = str(library.with_suffix(".obj"))
+    imports = [python, *map(_path_of_loaded, ("ucrtbase", "ntdll", "kernel32"))]
+    return [
+        [*compiler, *arguments, *_CLANG_FLAGS, "-o", compiled],
+        [compiler[0], "lld-link", *_LINKER_FLAGS, f"-out:{library}", compiled, *imports],
+    ]
+
+
+def _path_of_loaded(name: str) -> str:
+    path = ctypes.create_unicode_buffer(1 << 15)
+    _KERNEL.GetModuleFileNameW(_Handle(ctypes.CDLL(name)._handle), path, len(path))
+    return path.value
 
 
 def get_float_mode() -> object:
@@ -137,19 +171,17 @@ def run(words: Sequence[str], folder: str, variables: Mapping[str, str]) -> tupl
 @contextmanager
 def _job() -> Iterator[Callable[[int], None]]:
     """Enrols processes, which end with their children when the block does, or when Python does."""
-    kernel, handle = ctypes.WinDLL("kernel32"), ctypes.c_void_p
-    kernel.CreateJobObjectW.restype = kernel.OpenProcess.restype = handle
-    job = handle(kernel.CreateJobObjectW(None, None))
+    job = _Handle(_KERNEL.CreateJobObjectW(None, None))
     extended_limit_information, kill_on_job_close, set_quota_and_terminate = 9, 0x2000, 0x101
     limits = (ctypes.c_uint32 * 36)(0, 0, 0, 0, kill_on_job_close)
-    kernel.SetInformationJobObject(job, extended_limit_information, limits, ctypes.sizeof(limits))
+    _KERNEL.SetInformationJobObject(job, extended_limit_information, limits, ctypes.sizeof(limits))
 
     def enrol(pid: int) -> None:
-        process = handle(kernel.OpenProcess(set_quota_and_terminate, False, pid))
-        kernel.AssignProcessToJobObject(job, process)
-        kernel.CloseHandle(process)
+        process = _Handle(_KERNEL.OpenProcess(set_quota_and_terminate, False, pid))
+        _KERNEL.AssignProcessToJobObject(job, process)
+        _KERNEL.CloseHandle(process)
 
     try:
         yield enrol
     finally:
-        kernel.CloseHandle(job)
+        _KERNEL.CloseHandle(job)

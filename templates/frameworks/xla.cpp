@@ -17,7 +17,7 @@ const Entry* entries;
 
 constexpr int64_t LEAST_TASKS = 32;  // XLA's threads sleep, and less work is over before they wake
 
-thread_local XLA_FFI_CallFrame* current_frame;
+using CurrentFrame = host::PerThread<XLA_FFI_CallFrame>;
 
 // One parallel loop. The caller claims ranges too and waits only for those that were claimed, since the pool
 // may be busy, or be the thread that called. A helper that starts late finds no work, and the last one frees this.
@@ -46,12 +46,12 @@ struct Loop {
 
 bool succeeded(XLA_FFI_Error* error) {
     XLA_FFI_Error_Destroy_Args args{XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, nullptr, error};
-    if (error) current_frame->api->XLA_FFI_Error_Destroy(&args);
+    if (error) CurrentFrame::get()->api->XLA_FFI_Error_Destroy(&args);
     return !error;
 }
 
 int32_t parallel_for(int64_t begin, int64_t end, int64_t grain, kgen_body body, void* context) {
-    XLA_FFI_CallFrame* frame = current_frame;
+    XLA_FFI_CallFrame* frame = CurrentFrame::get();
     int64_t threads = 1, count = end - begin;
     XLA_FFI_ThreadPool_NumThreads_Args query{
         XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, nullptr, frame->ctx, &threads};
@@ -114,7 +114,7 @@ extern "C" XLA_FFI_Error* kgen_xla_handle(XLA_FFI_CallFrame* frame) {
     kgen_array* ports = ON_STACK(kgen_array, count);
     for (int64_t port = 0; port < count; port++)
         ports[port] = port_of(port < inputs ? frame->args.args[port] : frame->rets.rets[port - inputs]);
-    current_frame = frame;
+    CurrentFrame::set(frame);
     if (entry->run(entry->routine, ports, parallel_for))
         return failure(frame, XLA_FFI_Error_Code_INTERNAL, "a kgen kernel failed; the cause is on standard error");
     return nullptr;

@@ -8,8 +8,8 @@
 // The nearest 16-bit float that has this many bits of fraction.
 inline uint16_t narrow(double value, int fraction_bits) {
     int bias = (1 << (14 - fraction_bits)) - 1, infinity = (2 * bias + 1) << fraction_bits;
-    if (isnan(value)) return 0x7fff;
-    int sign = signbit(value) ? 0x8000 : 0;
+    if (__builtin_isnan(value)) return 0x7fff;
+    int sign = __builtin_signbit(value) ? 0x8000 : 0;
     if (fabs(value) >= ldexp(2, bias)) return uint16_t(sign | infinity);
     int exponent = ilogb(fmax(fabs(value), ldexp(1, 1 - bias)));
     int significand = int(nearbyint(ldexp(fabs(value), fraction_bits - exponent)));

@@ -11,6 +11,10 @@
 #include <process.h>
 #include <windows.h>
 
+// MinGW's headers leave out the attribute, without which a function that kernel32 forwards cannot be linked.
+extern "C" __declspec(dllimport) void WINAPI AcquireSRWLockExclusive(PSRWLOCK);
+extern "C" __declspec(dllimport) void WINAPI ReleaseSRWLockExclusive(PSRWLOCK);
+
 namespace host {
 
 inline int64_t nanoseconds() {
@@ -37,6 +41,22 @@ bool start_thread(void* argument) {
 }
 
 inline void after_fork_in_child(void (*)()) {}
+
+// `thread_local` would need the C runtime's start-up code, which these libraries do without.
+template <class T>
+struct PerThread {
+    static T* get() { return static_cast<T*>(TlsGetValue(slot())); }
+    static void set(T* pointer) { TlsSetValue(slot(), pointer); }
+
+    static DWORD slot() {
+        static DWORD shared = TLS_OUT_OF_INDEXES;
+        DWORD seen = __atomic_load_n(&shared, __ATOMIC_ACQUIRE);
+        if (seen != TLS_OUT_OF_INDEXES) return seen;
+        DWORD made = TlsAlloc();
+        if (__atomic_compare_exchange_n(&shared, &seen, made, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return made;
+        return TlsFree(made), seen;
+    }
+};
 
 }  // namespace host
 #else
@@ -83,6 +103,14 @@ bool start_thread(void* argument) {
 }
 
 inline void after_fork_in_child(void (*hook)()) { pthread_atfork(nullptr, nullptr, hook); }
+
+// Each thread's own pointer to a T.
+template <class T>
+struct PerThread {
+    static inline thread_local T* own;
+    static T* get() { return own; }
+    static void set(T* pointer) { own = pointer; }
+};
 
 }  // namespace host
 #endif

@@ -1,8 +1,6 @@
 // Calling a routine on PyTorch's CPU tensors, through their Python methods, so that no PyTorch header is needed.
 // Anything unusual is declined, for kgen.torch to route: other tensors, tracing and transforms.
 #pragma once
-#include <sys/mman.h>
-
 #include "arrays.h"
 
 namespace tensors {
@@ -104,12 +102,10 @@ static int find_whole(int count, const kgen_array* ports) {
 }
 
 // A block this large comes straight from the system, and faulting in small pages would take longer than the kernel.
-static void ask_for_huge_pages([[maybe_unused]] const kgen_array& output) {
-#ifdef MADV_HUGEPAGE
+static void ask_for_huge_pages(const kgen_array& output) {
     size_t bytes = count_of(output.ndim, output.shape) * item_size(output.storage);
     uintptr_t start = (uintptr_t(output.data) + PAGE) & -PAGE;
-    if (bytes >= FRESH_BYTES) madvise(reinterpret_cast<void*>(start), (bytes - PAGE) & -PAGE, MADV_HUGEPAGE);
-#endif
+    if (bytes >= FRESH_BYTES) host::ask_for_huge_pages(reinterpret_cast<void*>(start), (bytes - PAGE) & -PAGE);
 }
 
 static PyObject* decline() {

@@ -54,23 +54,27 @@ class Watch {
     // While this lives, the thread works for that call.
     struct Duty {
         DefaultMode mode;
-        Watch* const outer = current;
-        explicit Duty(Watch& watch) { current = &watch; }
-        ~Duty() { current = outer; }
+        Watch* const outer = Current::get();
+        explicit Duty(Watch& watch) { Current::set(&watch); }
+        ~Duty() { Current::set(outer); }
     };
 
     // stop_call(exception) gives whether this thread works for a call, which will then raise it.
     static PyObject* stop_current(PyObject*, PyObject* cause) {
+        Watch* current = Current::get();
         if (current) current->stop(cause);
         return PyBool_FromLong(current != nullptr);
     }
 
     // call_has_stopped()
-    static PyObject* current_has_stopped(PyObject*, PyObject*) { return PyBool_FromLong(current && current->poll()); }
+    static PyObject* current_has_stopped(PyObject*, PyObject*) {
+        Watch* current = Current::get();
+        return PyBool_FromLong(current && current->poll());
+    }
 
    private:
     static constexpr int64_t PATIENCE_NANOSECONDS = 100000000;  // getting a contended GIL takes 5 ms
-    static inline thread_local Watch* current;
+    using Current = host::PerThread<Watch>;
     const unsigned long caller = PyThread_get_thread_ident();
     int64_t last_look = 0;
     PyObject* exception = nullptr;
