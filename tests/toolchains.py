@@ -3,6 +3,7 @@
 import platform
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,8 @@ from kgen.targets.records import NEON
 
 STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 CROSS = "aarch64-linux-gnu-g++"
+# For a platform whose C library is not installed.
+FREESTANDING = ["-ffreestanding", "-isystem", Path(__file__).parent / "exporting" / "freestanding"]
 
 
 def require(*programs):

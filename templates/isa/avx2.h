@@ -5,7 +5,7 @@ struct M64 { __m256d v; };
 
 struct F32 {
   [[maybe_unused]] static constexpr size_t lanes = 8, permuted = 8;
-  __m256 v;
+  KGEN_REGISTER(F32, __m256, float)
   F32() = default;
   KGEN_INLINE F32(__m256 native) : v(native) {}
   KGEN_INLINE F32(float number) : v(_mm256_set1_ps(number)) {}
@@ -17,7 +17,7 @@ struct F32 {
 
 struct F64 {
   [[maybe_unused]] static constexpr size_t lanes = 4, permuted = 4;
-  __m256d v;
+  KGEN_REGISTER(F64, __m256d, double)
   F64() = default;
   KGEN_INLINE F64(__m256d native) : v(native) {}
   KGEN_INLINE F64(double number) : v(_mm256_set1_pd(number)) {}
@@ -52,10 +52,10 @@ template <class V> KGEN_INLINE V shuffle(const uint32_t* by_mask, V mask, V a) {
   KGEN_INLINE V operator*(V a, V b) { return V::pin(_mm256_mul_##ps(a.v, b.v)); } \
   KGEN_INLINE V operator/(V a, V b) { \
     V r; \
-    __asm__("vdiv" #ps " {%2, %1, %0|%0, %1, %2}" : "=x"(r.v) : "x"(a.v), "x"(b.v)); \
+    KGEN_ASM(r = _mm256_div_##ps(a.v, b.v), "vdiv" #ps " {%2, %1, %0|%0, %1, %2}" : "=x"(r.v) : "x"(a.v), "x"(b.v)); \
     return r; \
   } \
-  KGEN_INLINE V sqrt(V a) { __asm__("vsqrt" #ps " %0, %0" : "+x"(a.v)); return a; } \
+  KGEN_INLINE V sqrt(V a) { KGEN_ASM(a = _mm256_sqrt_##ps(a.v), "vsqrt" #ps " %0, %0" : "+x"(a.v)); return a; } \
   KGEN_INLINE V fma(V a, V b, V c) { return V::pin(_mm256_fmadd_##ps(a.v, b.v, c.v)); } \
   KGEN_INLINE V fms(V a, V b, V c) { return V::pin(_mm256_fmsub_##ps(a.v, b.v, c.v)); } \
   KGEN_INLINE V fnma(V a, V b, V c) { return V::pin(_mm256_fnmadd_##ps(a.v, b.v, c.v)); } \
@@ -78,20 +78,21 @@ template <class V> KGEN_INLINE V shuffle(const uint32_t* by_mask, V mask, V a) {
   KGEN_INLINE M is_nan(V a) { return {_mm256_cmp_##ps(a.v, a.v, _CMP_UNORD_Q)}; } \
   KGEN_INLINE M operator&(M a, M b) { return {_mm256_and_##ps(a.v, b.v)}; } \
   KGEN_INLINE M operator|(M a, M b) { return {_mm256_or_##ps(a.v, b.v)}; } \
-  KGEN_INLINE M operator!(M a) { return {V::from(~V(a.v).integers()).v}; } \
+  KGEN_INLINE M operator!(M a) { return {V::from(_mm256_xor_si256(V(a.v).integers(), _mm256_set1_epi64x(-1))).v}; } \
   KGEN_INLINE bool any(M a) { return _mm256_movemask_##ps(a.v) != 0; } \
   KGEN_INLINE bool all(M a) { return _mm256_movemask_##ps(a.v) == (1 << V::lanes) - 1; } \
   KGEN_INLINE V select(M m, V a, V b) { \
     /* GCC 12 puts a needless comparison before the intrinsic. */ \
     V r; \
-    __asm__("vblendv" #ps " {%3, %2, %1, %0|%0, %1, %2, %3}" : "=x"(r.v) : "x"(b.v), "x"(a.v), "x"(m.v)); \
+    KGEN_ASM(r = _mm256_blendv_##ps(b.v, a.v, m.v), \
+             "vblendv" #ps " {%3, %2, %1, %0|%0, %1, %2, %3}" : "=x"(r.v) : "x"(b.v), "x"(a.v), "x"(m.v)); \
     return r; \
   } \
   KGEN_INLINE V zero_unless(M m, V a) { return _mm256_and_##ps(m.v, a.v); } \
   KGEN_INLINE V zero_where(M m, V a) { return _mm256_andnot_##ps(m.v, a.v); } \
   /* Sets only the sign bits, which are all that `select` reads. */ \
   template <int N> KGEN_INLINE M has_bit(V a) { return {shift_left<8 * sizeof(T) - 1 - N>(a).v}; } \
-  KGEN_INLINE size_t packed(M m) { return size_t(__builtin_popcount(unsigned(_mm256_movemask_##ps(m.v)))); } \
+  KGEN_INLINE size_t packed(M m) { return size_t(KGEN_POPCOUNT(unsigned(_mm256_movemask_##ps(m.v)))); } \
   KGEN_INLINE void pack(T* queue, M m, V a) { _mm256_storeu_##ps(queue, shuffle(orders.packing, V(m.v), a).v); } \
   KGEN_INLINE void unpack(V& a, M m, const T* queue) { \
     a = select(m, shuffle(orders.unpacking, V(m.v), V(_mm256_loadu_##ps(queue))), a); \
@@ -123,7 +124,7 @@ template <size_t N> KGEN_INLINE F64 permute(const double* table, F64 index) {
   const __m256i twice = int_add(index, index).integers();
   if constexpr (N <= 2) return shuffle_bytes(table, F64(_mm256_permutevar_pd(F64::from(byte_places()).v, twice)));
   // Entry i is the floats 2i and 2i + 1.
-  const __m256i halves = _mm256_shuffle_epi32(twice, 0xa0) | _mm256_set1_epi64x(1ll << 32);
+  const __m256i halves = _mm256_or_si256(_mm256_shuffle_epi32(twice, 0xa0), _mm256_set1_epi64x(1ll << 32));
   return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(_mm256_loadu_pd(table)), halves));
 }
 
@@ -148,9 +149,11 @@ KGEN_INLINE void store_shorts(void* p, F32 a) {
   store_128(p, _mm_packus_epi32(_mm256_castsi256_si128(a.integers()), _mm256_extracti128_si256(a.integers(), 1)));
 }
 // In assembly, so that callers need only -mavx2 -mfma. Every CPU with those has F16C.
-KGEN_INLINE void load(F32& a, const Half* p) { __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(a.v) : "x"(load_128(p))); }
+KGEN_INLINE void load(F32& a, const Half* p) {
+  KGEN_ASM(a = _mm256_cvtph_ps(load_128(p)), "vcvtph2ps {%1, %0|%0, %1}" : "=x"(a.v) : "x"(load_128(p)));
+}
 KGEN_INLINE void store(Half* p, F32 a) {
   __m128i halves;
-  __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(halves) : "x"(a.v));
+  KGEN_ASM(halves = _mm256_cvtps_ph(a.v, 0), "vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(halves) : "x"(a.v));
   store_128(p, halves);
 }

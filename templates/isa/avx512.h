@@ -5,7 +5,7 @@ struct M64 { __mmask8 v; };
 
 struct F32 {
   [[maybe_unused]] static constexpr size_t lanes = 16, permuted = 32;
-  __m512 v;
+  KGEN_REGISTER(F32, __m512, float)
   F32() = default;
   KGEN_INLINE F32(__m512 native) : v(native) {}
   KGEN_INLINE F32(float number) : v(_mm512_set1_ps(number)) {}
@@ -17,7 +17,7 @@ struct F32 {
 
 struct F64 {
   [[maybe_unused]] static constexpr size_t lanes = 8, permuted = 16;
-  __m512d v;
+  KGEN_REGISTER(F64, __m512d, double)
   F64() = default;
   KGEN_INLINE F64(__m512d native) : v(native) {}
   KGEN_INLINE F64(double number) : v(_mm512_set1_pd(number)) {}
@@ -34,15 +34,17 @@ struct F64 {
   KGEN_INLINE V operator*(V a, V b) { return V::pin(_mm512_mul_##ps(a.v, b.v)); } \
   KGEN_INLINE V operator/(V a, V b) { \
     V r; \
-    __asm__("vdiv" #ps " {%2, %1, %0|%0, %1, %2}" : "=v"(r.v) : "v"(a.v), "v"(b.v)); \
+    KGEN_ASM(r = _mm512_div_##ps(a.v, b.v), "vdiv" #ps " {%2, %1, %0|%0, %1, %2}" : "=v"(r.v) : "v"(a.v), "v"(b.v)); \
     return r; \
   } \
-  KGEN_INLINE V sqrt(V a) { __asm__("vsqrt" #ps " %0, %0" : "+v"(a.v)); return a; } \
+  KGEN_INLINE V sqrt(V a) { KGEN_ASM(a = _mm512_sqrt_##ps(a.v), "vsqrt" #ps " %0, %0" : "+v"(a.v)); return a; } \
   KGEN_INLINE V fma(V a, V b, V c) { return V::pin(_mm512_fmadd_##ps(a.v, b.v, c.v)); } \
   KGEN_INLINE V fms(V a, V b, V c) { return V::pin(_mm512_fmsub_##ps(a.v, b.v, c.v)); } \
   KGEN_INLINE V fnma(V a, V b, V c) { return V::pin(_mm512_fnmadd_##ps(a.v, b.v, c.v)); } \
-  KGEN_INLINE V abs(V a) { return V::from(a.integers() & ~sign_bit(a).integers()); } \
-  KGEN_INLINE V operator-(V a) { return V::from(a.integers() ^ sign_bit(a).integers()); } \
+  KGEN_INLINE V abs(V a) { \
+    return V::from(_mm512_and_si512(a.integers(), _mm512_xor_si512(sign_bit(a).integers(), _mm512_set1_epi64(-1)))); \
+  } \
+  KGEN_INLINE V operator-(V a) { return V::from(_mm512_xor_si512(a.integers(), sign_bit(a).integers())); } \
   KGEN_INLINE V minimum(V a, V b) { return _mm512_min_##ps(a.v, b.v); } \
   KGEN_INLINE V maximum(V a, V b) { return _mm512_max_##ps(a.v, b.v); } \
   KGEN_INLINE V round(V a) { return _mm512_roundscale_##ps(a.v, _MM_FROUND_NO_EXC); } \
@@ -81,7 +83,7 @@ struct F64 {
     if constexpr (N <= V::lanes) return _mm512_permutexvar_##ps(index.integers(), low); \
     else return _mm512_permutex2var_##ps(low, index.integers(), _mm512_loadu_##ps(table + V::lanes)); \
   } \
-  KGEN_INLINE size_t packed(M m) { return size_t(__builtin_popcount(m.v)); } \
+  KGEN_INLINE size_t packed(M m) { return size_t(KGEN_POPCOUNT(m.v)); } \
   KGEN_INLINE void pack(T* queue, M m, V a) { _mm512_storeu_##ps(queue, _mm512_mask_compress_##ps(a.v, m.v, a.v)); } \
   KGEN_INLINE void unpack(V& a, M m, const T* queue) { a = _mm512_mask_expand_##ps(a.v, m.v, _mm512_loadu_##ps(queue)); } \
   KGEN_INLINE void load(V& a, const T* p) { a = _mm512_loadu_##ps(p); } \

@@ -137,7 +137,6 @@ struct Call {
         return array;
     }
 
-   private:
     void promote(PyObject* operand, int own) {
         if (own + storage == KGEN_FLOAT16 + KGEN_BFLOAT16 && storage != NOT_FLOAT) own = KGEN_FLOAT32;  // one of each
         if (own <= storage) return;

@@ -1,0 +1,83 @@
+"""Exports that are built for Windows give Linux's bits. These tests run on Linux, and start Wine."""
+
+import numpy as np
+import pytest
+from codegen_programs import assert_same_bits
+from exported_programs import calls_of, operands, results, write_main
+from stream_models import dense, gru, lstm, signal
+from toolchains import FREESTANDING, STRICT, run
+
+import kgen
+from kgen.runtime.target import runnable_targets
+from kgen.stream import Model
+from kgen.targets.records import AVX2, AVX512, PORTABLE
+
+MINGW = "x86_64-w64-mingw32-g++-posix"
+CLANG = ["clang++", "--target=x86_64-pc-windows-msvc", *FREESTANDING]
+COMPILERS = {
+    "mingw": [MINGW, "-O2"],
+    "mingw_debug": [MINGW, "-O0"],
+    "clang": [*CLANG, "-O2"],
+    # The code that MSVC is given. Unlike MSVC, Clang has to be told which instructions it may use.
+    "as_msvc": [*CLANG, "-O2", "-DKGEN_GNU=0", "-DKGEN_MSVC=1", "-ffp-contract=off"],
+}
+FEATURES = {AVX512: ["-mavx512dq", "-mfma", "-mf16c"], AVX2: ["-mavx2", "-mfma", "-mf16c"], PORTABLE: []}
+FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus]
+CALLS = calls_of(FUNCTIONS, ["float32", "float64"], grad=False)
+# Text streams would change the bytes. Microsoft's compilers refer to `_fltused`.
+SUPPORT = """
+#include <fcntl.h>
+#include <io.h>
+extern "C" { int _fltused = _setmode(0, _O_BINARY) + _setmode(1, _O_BINARY); }
+"""
+# Each call is at another of the stack's four alignments. It ends with the flush of a subnormal output.
+PLAYER = """
+#include <stdio.h>
+#include "acts.h"
+static acts::amp amp;
+static acts::fade fade;
+float x[200], y[201];
+int main() {
+  if (fread(x, sizeof x, 1, stdin) != 1) return 1;
+  for (int i = 0; i < 200; i += 50) {
+    *static_cast<volatile char*>(__builtin_alloca(16 + i / 50 * 16)) = 0;
+    amp.process(x + i, y + i, 50);
+  }
+  const float tiny = 1e-20f;
+  fade.process(&tiny, y + 200, 1);
+  fwrite(y, sizeof y, 1, stdout);
+}
+"""
+
+pytestmark = [
+    pytest.mark.parametrize("compiler", COMPILERS),
+    pytest.mark.parametrize("target", runnable_targets(), ids=str),
+]
+
+
+def under_wine(folder, compiler, target):
+    features = FEATURES[target] if compiler == "as_msvc" else []
+    (folder / "support.cpp").write_text(SUPPORT)
+    run(*COMPILERS[compiler], *STRICT, *features, "-c", "acts.cpp", "-o", "acts.obj", cwd=folder)
+    run(MINGW, "main.cpp", "support.cpp", "acts.obj", "-static", "-lntdll", "-o", "main.exe", cwd=folder)
+    return ["wine", folder / "main.exe"]
+
+
+def test_activations(compiler, target, tmp_path):
+    kgen.export(FUNCTIONS, tmp_path, targets=[target.name], grad=False)
+    write_main(tmp_path, CALLS)
+    data = operands([0, np.inf, -np.inf, np.nan, 1e-40, -100])
+    for call, got in results(under_wine(tmp_path, compiler, target), CALLS, data):
+        assert_same_bits(got, call.expected(target, data, compiled=True))
+
+
+def test_stream_models(compiler, target, tmp_path, monkeypatch):
+    monkeypatch.setenv("KGEN_TARGET", target.name)
+    amp = Model([lstm(1, 10), gru(10, 5), dense(5, 1)], name="amp")
+    fade = Model([gru(1, 1), kgen.activation(lambda x: x * 1e-30), kgen.activation(lambda x: x * 1e-10)], name="fade")
+    kgen.export([amp, fade], tmp_path, targets=[target.name])
+    (tmp_path / "main.cpp").write_text(PLAYER)
+    x = signal(200, 1)
+    got = np.frombuffer(run(*under_wine(tmp_path, compiler, target), input=x.tobytes()), np.float32)
+    assert_same_bits(got[:200], amp.process(x)[:, 0])
+    assert got[200] == 0
