@@ -52,7 +52,8 @@ static PyObject* process(PyObject*, PyObject* const* args, Py_ssize_t) {
             !PyArray_CompareLists(PyArray_DIMS(y), shape, ndim))
             Py_RETURN_NONE;
         const char *from = PyArray_BYTES(x), *to = PyArray_BYTES(y);
-        if (from != to && from < to + PyArray_NBYTES(y) && to < from + PyArray_NBYTES(x)) Py_RETURN_NONE;
+        const bool in_place = from == to && engine.outputs <= engine.inputs;
+        if (!in_place && from < to + PyArray_NBYTES(y) && to < from + PyArray_NBYTES(x)) Py_RETURN_NONE;
         Py_INCREF(out);
     }
     if (!in_default_mode<run>(&engine, PyArray_DATA(x), PyArray_DATA(as_array(out)), n)) Py_CLEAR(out);

@@ -25,9 +25,10 @@ void ufunc_loop(char** operands, const npy_intp* extents, const npy_intp* stride
 
 // routine.ufunc(name, doc)
 static PyObject* make_ufunc(Routine* routine, PyObject* args) {
-    constexpr int LOOPS = 3;  // narrowest first, because NumPy takes the first that fits
-    static const char types[LOOPS] = {NPY_HALF, NPY_FLOAT, NPY_DOUBLE};
-    static PyUFuncGenericFunction loops[LOOPS] = {ufunc_loop<KGEN_FLOAT16>, ufunc_loop<KGEN_FLOAT32>,
+    constexpr int LOOPS = 3;
+    // Without an exact match, NumPy takes the first that fits. Bytes would fit a half, but their results may not.
+    static const char types[LOOPS] = {NPY_FLOAT, NPY_HALF, NPY_DOUBLE};
+    static PyUFuncGenericFunction loops[LOOPS] = {ufunc_loop<KGEN_FLOAT32>, ufunc_loop<KGEN_FLOAT16>,
                                                   ufunc_loop<KGEN_FLOAT64>};
     const char *name, *doc;
     if (!PyArg_ParseTuple(args, "sz", &name, &doc)) return nullptr;
