@@ -13,6 +13,10 @@
 #error "x87 arithmetic rounds too late for this code. Compile it with -msse2 -mfpmath=sse, or /arch:SSE2."
 #endif
 
+#if KGEN_X86 && defined(_WIN32)
+#include <emmintrin.h>
+#endif
+
 #if KGEN_X86 && defined(_WIN32) && defined(__GNUC__) && !defined(__clang__)
 // MinGW's GCC can put a vector on the stack at 16 bytes' alignment, and move it as if it had its own (bug 54412).
 // So the assembler is told to make every such move an unaligned one, which is no slower.

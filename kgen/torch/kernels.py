@@ -10,11 +10,12 @@ from torch.autograd import forward_ad
 
 from kgen.interop.call import Call
 from kgen.runtime import native
+from kgen.system import host
 from kgen.torch.operands import STORAGE
 from kgen.torch.state import ORDINARY, WATCHERS
 
-# The extension module's handle also finds the symbols of the libraries that it links.
-_PARALLEL_FOR = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
+_LIBRARY = host.dependency(torch._C.__file__, "torch_cpu")
+_PARALLEL_FOR = ctypes.cast(_LIBRARY.torch_parallel_for, ctypes.c_void_p).value or 0
 
 
 def connect(record: Callable[..., Tensor]) -> None:

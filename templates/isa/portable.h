@@ -38,7 +38,11 @@ template <class T> KGEN_INLINE Block<T> repeat(T lane) {
   else return Block<T>{lane, lane};
 }
 
+#if KGEN_X86 && defined(_WIN32)  // the sqrt of MinGW's library rounds twice
+KGEN_INLINE double root(double a) { return _mm_cvtsd_f64(_mm_sqrt_pd(_mm_set1_pd(a))); }
+#else
 KGEN_INLINE double root(double a) { return KGEN_LIBM(sqrt)(a); }
+#endif
 KGEN_INLINE float root(float a) {
 #if defined(__clang__)  // its -Ofast would estimate the root of a float
   double wide = a;

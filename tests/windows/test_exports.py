@@ -19,7 +19,7 @@ COMPILERS = {
     "mingw_debug": [MINGW, "-O0"],
     "clang": [*CLANG, "-O2"],
     # The code that MSVC is given. Unlike MSVC, Clang has to be told which instructions it may use.
-    "as_msvc": [*CLANG, "-O2", "-DKGEN_GNU=0", "-DKGEN_MSVC=1", "-ffp-contract=off"],
+    "as_msvc": [*CLANG, "-O2", "-DKGEN_GNU=0", "-DKGEN_MSVC=1", "-ffp-contract=off", "-w"],
 }
 FEATURES = {AVX512: ["-mavx512dq", "-mfma", "-mf16c"], AVX2: ["-mavx2", "-mfma", "-mf16c"], PORTABLE: []}
 FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus]
@@ -74,7 +74,9 @@ def test_activations(compiler, target, tmp_path):
 def test_stream_models(compiler, target, tmp_path, monkeypatch):
     monkeypatch.setenv("KGEN_TARGET", target.name)
     amp = Model([lstm(1, 10), gru(10, 5), dense(5, 1)], name="amp")
-    fade = Model([gru(1, 1), kgen.activation(lambda x: x * 1e-30), kgen.activation(lambda x: x * 1e-10)], name="fade")
+    fade = Model(
+        [gru(1, 1), kgen.activation(lambda x: x * 1e-30), kgen.activation(lambda x: x * 1e-10)], name="fade"
+    )
     kgen.export([amp, fade], tmp_path, targets=[target.name])
     (tmp_path / "main.cpp").write_text(PLAYER)
     x = signal(200, 1)
