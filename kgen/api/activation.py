@@ -9,16 +9,20 @@ from functools import cache, cached_property, partial, reduce
 from inspect import Signature, cleandoc, signature
 from numbers import Real
 from operator import add
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kgen.api.adapters import adapter_for, summed_to
+from kgen.api.derivatives import DERIVATIVES, one_output
+from kgen.api.objective import Objective
 from kgen.api.specification import Names, Specification
+from kgen.api.stacks import Stack, split
 from kgen.api.stored import stored_as
 from kgen.errors import KgenError
 from kgen.frontend import Definition, constant, decode, define, encode
+from kgen.frontend.definition import is_sequence
 from kgen.ir.domain import restricted
 from kgen.ir.dtypes import DTYPES, DType
 from kgen.ir.kernel import Request
@@ -26,9 +30,11 @@ from kgen.ir.node import Node, var
 from kgen.runtime import arrays
 from kgen.runtime.dynamo import uncompiled, untraced
 from kgen.runtime.routine import Routine, routine, ufunc
+from kgen.system.floats import default_float_mode
 
-_PICKLE_VERSION = 2  # version 1 lacks the last of the settings, `units`
+_PICKLE_VERSION = 2  # version 1 lacks the settings from `units` on
 _CALL, _VALUE_AND_GRAD, _VJP = range(3)  # as in templates/runtime/shortcuts.h
+_Route = TypeVar("_Route")
 
 
 class Activation(Specification):
@@ -36,14 +42,22 @@ class Activation(Specification):
 
     def __init__(self, definition: Definition, *settings: Any) -> None:
         super().__init__(definition, *settings)
-        self._least_positional = self.operands.index(self.required[-1]) + 1 if self.required else 0
+        declared = self.__signature__.parameters.values()
+        self._needed = tuple(each.name for each in declared if each.default is each.empty)
+        self._least_positional = self.parameters.index(self._needed[-1]) + 1 if self._needed else 0
         self._grad: Activation | None = None
+        self._stack: Stack | None = None
         self._routines: dict[tuple[Names, tuple[Names, ...], bool], Routine] = {}
-        self._shortcuts: tuple[dict[Any, Routine], ...] = ({}, {}, {})
+        self._shortcuts: tuple[dict[Any, Any], ...] = ({}, {}, {})
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """The value. Operands go by position or name, and broadcast."""
         names, operands = self._match(args, kwargs)
+        if self.is_stacked:
+            result = self.stack.call(names, operands, out)
+            if type(result) is np.ndarray or isinstance(result, np.generic):
+                self._remember(_CALL, self.stack.layout(names), len(args), kwargs, names)
+            return result
         adapter = adapter_for(operands)
         if self.several and out is not None:
             out = arrays.places_in(out, len(self.definition.formulas))
@@ -56,6 +70,10 @@ class Activation(Specification):
     def value_and_grad(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """The value and the derivative by the first argument, in one pass."""
         names, operands = self._match(args, kwargs)
+        if self.is_stacked:
+            both = getattr(self, self._keep("with_gradient", self.parameters[:1])).stack
+            results = both.value_and_grad(names, operands, (self.leading_shape, self.grad.leading_shape))
+            return results if out is None else arrays.deliver(results, out)
         if out is not None:
             out = self._places_of_both(out)
         if adapter := adapter_for(operands):
@@ -77,6 +95,8 @@ class Activation(Specification):
 
         With several outputs, `dy` is a tuple that has an upstream gradient for each.
         """
+        if self.is_stacked:
+            return self.stack.vjp(dy, *self._match(args, kwargs))
         upstream, args = self._split_upstream(dy, args, kwargs) if self.several else ((dy,), args)
         names, operands = self._match(args, kwargs)
         if not names:
@@ -92,6 +112,11 @@ class Activation(Specification):
         gradients: tuple[Any, ...] = arrays.call(compiled, upstream + operands)
         return gradients
 
+    def sum(self, /, *args: Any, axis: int | Sequence[int] | None = None, **kwargs: Any) -> Any:
+        """The sum of the values over these axes of the operands, added up in float64 with no temporary."""
+        totals = self.stack.sum(*self._match(args, kwargs), axis)
+        return tuple(totals) if self.several and not self.is_stacked else totals
+
     @property  # torch.compile cannot follow a cached_property
     def grad(self) -> Activation:
         """The derivative by the first argument."""
@@ -99,13 +124,48 @@ class Activation(Specification):
         return self._grad  # type: ignore[return-value]
 
     def diff(self, argument: Any) -> Activation:
-        """The derivative by an argument, given by name or as a SymPy symbol."""
-        derivative: Activation = getattr(self, self._keep_derivative(argument))
+        """The derivative by an argument, given by name or as a SymPy symbol. A vector's comes stacked."""
+        derivative: Activation = getattr(self, self._keep("derivative", (argument,)))
         return derivative
+
+    def jacobian(self, *operands: Any) -> Activation:
+        """Gives one array `(outputs, n, *shape)` of the derivatives by the `n` components of these operands.
+
+        With one output, its axis is left out.
+        """
+        jacobian: Activation = getattr(self, self._keep("jacobian", operands))
+        return jacobian
+
+    def hessian(self, *operands: Any) -> Activation:
+        """Gives one array `(n, n, *shape)` of the second derivatives by these operands' `n` components."""
+        hessian: Activation = getattr(self, self._keep("hessian", operands))
+        return hessian
+
+    def objective(self, *parameters: Any) -> Objective:
+        """The sum of the values as a function of one array of these operands, for `scipy.optimize`."""
+        one_output(self, "An objective")
+        names = self._components(*parameters)
+        return Objective(self, names, getattr(self, self._keep("with_gradient", names)))
+
+    @property
+    def T(self) -> Callable[..., Any]:
+        """A function that gives the transposed results, as `curve_fit` wants of a Jacobian."""
+        return partial(_transposed, self)
+
+    @property
+    def stack(self) -> Stack:
+        self._keep_stack()
+        return self._stack  # type: ignore[return-value]
 
     def bind(self, /, **numbers: Any) -> Activation:
         """A new Activation with these arguments compiled in."""
-        bound = self.bound | {self._operand(key): number for key, number in numbers.items()}
+        bound = dict(self.bound)
+        for key, value in numbers.items():
+            names, is_vector = self._components(key), key in self.definition.vectors
+            if not is_vector and names[0] not in self.parameters:
+                raise ValueError(f"{key} is a component of a vector of {self.name}. Bind the whole vector.")
+            values = split(value, len(names), f"{self.name} takes a vector {key}") if is_vector else [value]
+            bound.update(zip(names, values, strict=True))
         return self._with(bound=bound)
 
     def approximate(self, tolerance: float) -> Activation:
@@ -120,12 +180,16 @@ class Activation(Specification):
             raise ValueError(f"The bound must be a number of units from 4 upwards, not {units!r}.")
         return self._with(units=float(units))
 
+    @default_float_mode()
     def restrict(self, /, **ranges: tuple[Any, Any]) -> Activation:
         """A new Activation that is NaN outside these closed ranges, and is compiled for their inside."""
-        limits = {var(self._operand(name)): _limits(name, ends) for name, ends in ranges.items()}
+        limits = {
+            var(name): _limits(key, ends) for key, ends in ranges.items() for name in self._components(key)
+        }
         formulas = tuple(restricted(formula, limits) for formula in self.definition.formulas)
         return Activation(replace(self.definition, formulas=formulas), *self.settings.values())
 
+    @default_float_mode()
     def source(self, dtype: DTypeLike = "float32", target: str | None = None) -> str:
         """The generated C++."""
         from kgen.codegen.jit import jit_source
@@ -134,6 +198,7 @@ class Activation(Specification):
         kernel, _ = lowered(self.request(dtype=_working_type(dtype), target=target), name=self.name)
         return jit_source(kernel, None, self.heading)
 
+    @default_float_mode()
     def explain(self, dtype: DTypeLike = "float32", target: str | None = None) -> str:
         """What each pass did to the value and the derivative, and the error that was measured."""
         from kgen.runtime.lowering import lowered
@@ -149,6 +214,7 @@ class Activation(Specification):
             sections.append("\n  ".join(lines))
         return "\n\n".join(sections)
 
+    @default_float_mode()
     def check(self, dtype: DTypeLike = "float32", exhaustive: bool = False, target: str | None = None) -> Any:
         """Measure the compiled value and derivative. The report has `.passed`, worst errors and inputs."""
         from kgen.api.check import check
@@ -167,6 +233,7 @@ class Activation(Specification):
         """A real NumPy ufunc of the operands that have no default."""
         return ufunc(self.request(), self.name, self.__doc__)
 
+    @default_float_mode()
     def cfunc(self, dtype: DTypeLike = "float64") -> Any:
         """A scalar ctypes function of the operands that have no default, for Numba and SciPy."""
         from kgen.runtime.entries import scalar_function
@@ -179,7 +246,7 @@ class Activation(Specification):
             several = self.several or vjp or len(derivatives) > 1
             request = self.request(passed, derivatives=derivatives, vjp=vjp)
             made = self._routines.setdefault(key, routine(request, self.name, several))
-            if passed == self.operands[: len(passed)]:  # tensors take the shortcuts too
+            if passed == self.operands[: len(passed)] and not self.is_stacked:  # tensors take shortcuts too
                 if derivatives == ((),) and not vjp:
                     self._remember(_CALL, made, len(passed), {}, passed)
                 elif derivatives == tuple(zip(passed)) and vjp and not self.several:
@@ -195,23 +262,33 @@ class Activation(Specification):
     @untraced
     def _keep_grad(self) -> None:
         if self._grad is None:
-            self._grad = self.diff(self._first)
+            self._grad = self.diff(self.parameters[0] if self.parameters else self._first)
 
     @untraced
-    def _keep_derivative(self, argument: Any) -> str:
-        """Gives the name of the attribute that holds it, which is something that torch.compile can follow."""
-        name = self._operand(argument)
-        if (attribute := f"_by_{name}") not in vars(self):
-            setattr(self, attribute, self._with(by=(*self.by, name)))
+    def _keep_stack(self) -> None:
+        if self._stack is None:
+            self._stack = Stack(self, Activation)
+
+    @untraced
+    def _keep(self, kind: str, keys: tuple[Any, ...]) -> str:
+        """Makes a derivative once. Gives the name of its attribute, which torch.compile can follow."""
+        names = self._components(*keys)
+        if kind == "derivative" and (is_sequence(keys[0]) or self.definition.argument(keys[0]) not in names):
+            kind = "jacobian"
+        if (
+            attribute := f"_{kind}_by_{'_and_'.join(str(self.operands.index(x)) for x in names)}"
+        ) not in vars(self):
+            definition, changes = DERIVATIVES[kind](self, names)
+            setattr(self, attribute, Activation(definition, *(self.settings | changes).values()))
         return attribute
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Names, tuple[Any, ...]]:
         """The names and values of the operands that were passed, in the order of the signature."""
-        if not kwargs and self._least_positional <= len(args) <= len(self.operands):
-            return self.operands[: len(args)], args
-        given = {**dict(zip(self.operands, args, strict=False)), **kwargs}
-        names = tuple([name for name in self.operands if name in given])
-        if len(names) != len(args) + len(kwargs) or not all(name in given for name in self.required):
+        if not kwargs and self._least_positional <= len(args) <= len(self.parameters):
+            return self.parameters[: len(args)], args
+        given = {**dict(zip(self.parameters, args, strict=False)), **kwargs}
+        names = tuple([name for name in self.parameters if name in given])
+        if len(names) != len(args) + len(kwargs) or not all(name in given for name in self._needed):
             try:
                 self.__signature__.bind(*args, **kwargs)
             except TypeError as error:
@@ -219,9 +296,9 @@ class Activation(Specification):
         return names, tuple([given[name] for name in names])
 
     def _remember(
-        self, method: int, compiled: Routine, positional: int, kwargs: Mapping[str, Any], names: Names
-    ) -> Routine:
-        """From now on, native code takes this way of calling straight to the routine."""
+        self, method: int, compiled: _Route, positional: int, kwargs: Mapping[str, Any], names: Names
+    ) -> _Route:
+        """From now on, native code takes this way of calling straight to the routine or the layout."""
         _install_shortcuts()
         if tuple(kwargs) == names[len(names) - len(kwargs) :]:
             self._shortcuts[method][(positional, *kwargs) if kwargs else positional] = compiled
@@ -256,14 +333,27 @@ class Activation(Specification):
 
 
 @overload
-def activation(function: None = None, *, name: str | None = None) -> Callable[[Any], Activation]: ...
+def activation(
+    function: None = None, *, name: str | None = None, sizes: Mapping[Any, int] | None = None
+) -> Callable[[Any], Activation]: ...
 @overload
-def activation(function: Any, args: Sequence[Any] | None = None, name: str | None = None) -> Activation: ...
-def activation(function: Any = None, args: Sequence[Any] | None = None, name: str | None = None) -> Any:
-    """Make an Activation of a Python function, or of a SymPy expression in the symbols `args`."""
+def activation(
+    function: Any, args: Any = None, name: str | None = None, *, sizes: Mapping[Any, int] | None = None
+) -> Activation: ...
+def activation(
+    function: Any = None, args: Any = None, name: str | None = None, *, sizes: Mapping[Any, int] | None = None
+) -> Any:
+    """Make an Activation of a Python function, or of a SymPy expression in the symbols `args`.
+
+    `sizes={"y": 3}` makes `y` a vector of three components, and so does a list of symbols within `args`.
+    """
     if function is None:
-        return partial(activation, args=args, name=name)
-    return Activation(uncompiled(define, function, args, name))
+        return partial(activation, args=args, name=name, sizes=sizes)
+    return Activation(uncompiled(define, function, args, name, sizes))
+
+
+def _transposed(f: Activation, /, *args: Any, **kwargs: Any) -> Any:
+    return f(*args, **kwargs).T
 
 
 def _limits(name: str, ends: Any) -> tuple[Node, Node]:

@@ -1,6 +1,7 @@
 """Operands that are not NumPy's go to an adapter, chosen by their type and imported on first need."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from functools import reduce
 from importlib import import_module
 from operator import add
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kgen.frontend import inline
-from kgen.frontend.tracer import Tracer
+from kgen.frontend.components import Vector, objects
+from kgen.frontend.tracer import Tracer, is_sympy
 from kgen.runtime.dynamo import untraced
 
 
@@ -19,6 +21,8 @@ class Adapter(NamedTuple):
     apply: Callable[..., Any]
     value_and_grad: Callable[..., Any] | None = None
     vjp: Callable[..., Any] | None = None  # of (f, names, upstream, operands)
+    total: Callable[..., Any] | None = None  # of (f, names, operands, axes or None): a sum for each output
+    stack: Callable[..., Any] | None = None  # of (rows, shape), as `stacked`
 
 
 # The lowest rank serves a call: a formula may hold a constant tensor, and a framework may read a container.
@@ -36,6 +40,20 @@ def adapter_for(operands: tuple[Any, ...]) -> Adapter | None:
         if (rank := _load_adapter(type(operand))) < best:
             best = rank
     return _adapters[best]
+
+
+def stacked(rows: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    """Arrays of one shape as one array, along leading axes of this `shape`. A row of None is zeros."""
+    adapter = adapter_for(tuple([row for row in rows if row is not None]))
+    return adapter.stack(rows, shape) if adapter and adapter.stack else stacked_by(np, rows, shape)
+
+
+def stacked_by(library: Any, rows: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    """As `stacked`, with the `stack` and `zeros_like` of an array library."""
+    present = [row for row in rows if row is not None]
+    zeros = library.zeros_like(present[0]) if len(present) < len(rows) else None
+    stack = library.stack([zeros if row is None else row for row in rows])
+    return stack.reshape(shape + tuple(stack.shape[1:])) if len(shape) > 1 else stack
 
 
 def summed_to(gradient: Any, operand: Any) -> Any:
@@ -71,16 +89,14 @@ def _load_adapter(kind: type) -> int:
         rank = _rank_of(kind)
         if rank not in _adapters:
             functions = vars(import_module(_MODULES[rank]))
-            _adapters[rank] = Adapter(
-                functions["apply"], functions.get("value_and_grad"), functions.get("vjp")
-            )
+            _adapters[rank] = Adapter(functions["apply"], *map(functions.get, Adapter._fields[1:]))
         _ranks[kind] = rank
     return _ranks[kind]
 
 
 def _rank_of(kind: type) -> int:
     for base in kind.__mro__:
-        if base is Tracer or base.__module__ == "sympy.core.basic":
+        if base in (Tracer, Vector) or base.__module__ == "sympy.core.basic":
             return _SYMBOLIC
         if rank := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
             return rank
@@ -92,4 +108,12 @@ def _inline(f: Any, names: tuple[str, ...], operands: tuple[Any, ...]) -> Any:
     return inline(f.applied, dict(zip(names, operands, strict=True)))
 
 
-_adapters = {_SYMBOLIC: Adapter(_inline), _NUMPY: None}
+def _stack_formulas(rows: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    items = [0 if row is None else row for row in rows]
+    if any(map(is_sympy, items)):
+        return sys.modules["sympy"].Array(items, shape)
+    stack = np.stack(np.broadcast_arrays(*map(objects, items)))
+    return stack.reshape(shape + stack.shape[1:]).view(Vector)
+
+
+_adapters = {_SYMBOLIC: Adapter(_inline, stack=_stack_formulas), _NUMPY: None}

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from kgen.frontend.spellings import method_named
+
 # While a formula of vectors runs, its constant arrays count as vectors, and new ones can hold traced values.
 making_vectors = ContextVar("making_vectors", default=False)
 
@@ -35,8 +37,8 @@ class Vector(np.ndarray[Any, Any]):
 
     def __getattr__(self, name: str) -> Any:
         """A tensor's elementwise methods, such as `y.exp()`."""
-        if name.startswith("_"):
-            raise AttributeError(name)
+        if method_named(name) is None:
+            raise AttributeError(f"calls y.{name} on a vector, which kgen cannot compile")
 
         def method(*args: Any, **options: Any) -> Any:
             return for_each(
@@ -77,7 +79,7 @@ def objects(value: Any) -> np.ndarray[Any, Any]:
     """A plain array of the components of a vector, a sequence or a constant array. A number has no axis."""
     if isinstance(value, list | tuple):
         return np.stack([objects(item) for item in value]) if value else np.empty(0, object)
-    if _is_array(value):
+    if isinstance(value, np.ndarray) or _is_array(value):
         return np.asarray(value).astype(object)
     boxed = np.empty((), object)
     boxed[()] = value
@@ -94,4 +96,4 @@ def for_each(function: Callable[..., Any], args: Sequence[Any], options: Mapping
     shape = operands[0].shape
     if results and isinstance(results[0], list | tuple):
         return type(results[0])(vector_of(column).reshape(shape) for column in zip(*results, strict=True))
-    return vector_of(results).reshape(shape)
+    return as_vector(vector_of(results).reshape(shape))

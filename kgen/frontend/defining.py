@@ -13,8 +13,10 @@ from kgen.frontend.standins import is_library_code
 from kgen.frontend.tracer import is_sympy
 from kgen.frontend.vectors import from_python_of_vectors
 from kgen.ir.graph import walk
+from kgen.system.floats import default_float_mode
 
 
+@default_float_mode()
 def define(source: Any, args: Any = None, name: str | None = None, sizes: Any = None) -> Definition:
     """Read a Python function, or SymPy expressions of the symbols `args`. `sizes` declares vectors."""
     if not isinstance(name, str | None):

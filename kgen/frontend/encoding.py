@@ -11,9 +11,11 @@ from kgen.errors import KgenError
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
 from kgen.functions import FUNCTIONS
+from kgen.functions.markers import MARKERS
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, const, truth, var
 from kgen.ir.ops import Op
+from kgen.system.floats import default_float_mode
 
 VERSION = 2  # version 1 has no "vectors"
 
@@ -39,6 +41,7 @@ _OPS = {
 _WORDS = {op: word for word, op in _OPS.items()}
 
 
+@default_float_mode()
 def encode(definition: Definition) -> dict[str, Any]:
     """Lists, strings and numbers only. A step names its operands by their places in the list of steps."""
     places = {node: place for place, node in enumerate(walk(definition.formulas))}
@@ -60,6 +63,7 @@ def encode(definition: Definition) -> dict[str, Any]:
     }
 
 
+@default_float_mode()
 def decode(data: dict[str, Any]) -> Definition:
     if data["version"] > VERSION:
         raise KgenError(f"{data['name']} was saved by a later kgen (format {data['version']}). Upgrade kgen.")
@@ -103,8 +107,8 @@ def _decode_step(step: list[Any], nodes: list[Node]) -> Node:
             return const(Fraction(int(numerator, 16), int(denominator, 16)))
         case ["float", text]:
             return const(float(text))
-        case ["call", name, *operands] if name in FUNCTIONS:
-            return FUNCTIONS[name](*(nodes[place] for place in operands))
+        case ["call", name, *operands] if record := FUNCTIONS.get(name) or MARKERS.get(name):
+            return record(*(nodes[place] for place in operands))
         case [word, *operands] if word in _OPS:
             return apply(_OPS[word], *(nodes[place] for place in operands))
     raise KgenError(f"A saved formula has the step {step}, which this kgen does not know. Upgrade kgen.")

@@ -36,6 +36,8 @@ _OWN: dict[Any, Operation] = {sympy_functions.detach: v.detach, sympy_functions.
 def define_sympy(source: Any, args: Any, name: str, sizes: Any) -> Definition:
     if isinstance(source, sympy.Lambda):
         source, args = source.expr, source.variables if args is None else args
+    if isinstance(source, sympy.NDimArray):
+        source = sympy.flatten(source)
     several = isinstance(source, list | tuple | sympy.Tuple | sympy.MatrixBase)
     expressions = [_sympified(item) for item in (source if several else [source])]
     if not expressions:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kgen import functions as fn
 from kgen.frontend import vocabulary as v
-from kgen.frontend.components import as_vector, for_each, has_vector, making_vectors, objects
+from kgen.frontend.components import Vector, as_vector, for_each, has_vector, making_vectors, objects
 from kgen.frontend.spellings import on_sequences, operation_of, spelled
 from kgen.frontend.tracer import Tracer, call
 from kgen.ir.node import Node, select
@@ -62,7 +62,7 @@ def _for_numpy(value: Any) -> Any:
     if type(value) in (list, tuple) and has_vector(value):
         return [_for_numpy(item) for item in value]
     is_foreign = hasattr(type(value), "tolist") and not isinstance(value, np.ndarray | np.generic)
-    return objects(value) if is_foreign or type(value) is Tracer else value
+    return objects(value).view(Vector) if is_foreign or type(value) is Tracer else value
 
 
 def _peak(terms: tuple[Node, ...]) -> Node:

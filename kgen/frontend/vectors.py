@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from kgen.frontend.components import making_vectors, vector_of
+from kgen.frontend.components import has_vector, making_vectors, vector_of
 from kgen.frontend.definition import Definition, check_sizes
 from kgen.frontend.from_python import from_python
 from kgen.frontend.standins import entry_point
+from kgen.frontend.tracer import Tracer
 
 
 def from_python_of_vectors(
@@ -69,10 +71,18 @@ def _regrouped(
 ) -> Any:
     """Call the user's function with the components put together again."""
     for vector, components in vectors.items():
-        operands[vector] = vector_of([operands.pop(name) for name in components])
+        operands[vector] = _joined([operands.pop(name) for name in components])
     positional = [operands.pop(p.name, p.default) for p in declared if p.kind is Parameter.POSITIONAL_ONLY]
-    token = making_vectors.set(True)
+    token = making_vectors.set(has_vector(operands.values()) or has_vector(positional))
     try:
         return function(*positional, **operands)
     finally:
         making_vectors.reset(token)
+
+
+def _joined(components: list[Any]) -> Any:
+    """The function is also run on plain numbers, to check its formula. Then it gets a plain array."""
+    if type(components[0]) is Tracer:
+        return vector_of(components)
+    is_tensor = type(components[0]).__module__ == "torch"
+    return (sys.modules["torch"] if is_tensor else np).hstack(components)

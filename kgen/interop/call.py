@@ -19,6 +19,7 @@ class Call:
     names: tuple[str, ...]
     dtype: Any  # of the results, in the framework's terms
     derivatives: tuple[tuple[str, ...], ...] = ((),)
+    summed: tuple[int, ...] = ()  # axes along which the results are added up, and so have the extent 1
 
     @property
     def count(self) -> int:

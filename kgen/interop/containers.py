@@ -1,6 +1,7 @@
 """The adapter for arrays that wrap NumPy's: pandas, xarray, Dask and masked arrays."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kgen.api.activation import Activation
-from kgen.api.adapters import overrides_ufuncs
+from kgen.api.adapters import overrides_ufuncs, stacked_by
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,25 @@ def apply(f: Activation, names: tuple[str, ...], operands: tuple[Any, ...]) -> A
     numbers = tuple((name, arrays.pop(name)) for name in names if type(arrays[name]) in (bool, int, float))
     results = _dispatch(Elementwise(f, tuple(arrays), numbers), tuple(arrays.values()))
     return (results,) if f.several and not isinstance(results, tuple) else results
+
+
+def total(f: Activation, names: tuple[str, ...], operands: tuple[Any, ...], axes: Any) -> tuple[Any, ...]:
+    """Masked elements are left out. Labels are dropped first, since pandas and xarray would skip NaNs too."""
+    values = map(_unlabelled, apply(f, names, operands))
+    return tuple(each.sum(axes, dtype=np.float64).astype(each.dtype) for each in values)
+
+
+def stack(rows: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    library = np.ma if any(isinstance(row, np.ma.MaskedArray) for row in rows) else np
+    return stacked_by(library, [*map(_unlabelled, rows)], shape)
+
+
+def _unlabelled(values: Any) -> Any:
+    if not hasattr(values, "loc"):
+        return values
+    if hasattr(type(values), "data_vars"):
+        raise TypeError("A Dataset's results cannot be summed or stacked into one array. Pass its variables.")
+    return values.data if hasattr(type(values), "dims") else values.to_numpy()
 
 
 def _dispatch(function: Elementwise, operands: tuple[Any, ...]) -> Any:

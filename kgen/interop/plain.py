@@ -9,8 +9,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from kgen.api.activation import Activation
+from kgen.functions.markers import in_type
 from kgen.interop.call import Call
-from kgen.ir.dtypes import DType
+from kgen.ir.dtypes import FLOAT32, FLOAT64, DType
 from kgen.ir.function import Function
 from kgen.ir.graph import rebuild, rewrite, walk
 from kgen.ir.node import Node, apply, const, isnan, select, truth
@@ -86,7 +87,8 @@ def evaluate(
 def formulas_of(framework: Framework, call: Call, differentiable: bool = False) -> list[Node]:
     """A formula for each result. The framework's own differentiation is right on `differentiable` ones."""
     prepare = _differentiable if differentiable else _values
-    return [formula for f in call.activations for formula in prepare(framework, f, call.names)]
+    dtype = FLOAT64 if "float64" in str(call.dtype) else FLOAT32
+    return [formula for f in call.activations for formula in prepare(framework, f, call.names, dtype)]
 
 
 def spell(framework: Framework, formula: Node) -> Node:
@@ -112,22 +114,23 @@ def spell(framework: Framework, formula: Node) -> Node:
 
 
 @lru_cache(maxsize=1024)
-def _values(framework: Framework, f: Activation, names: tuple[str, ...]) -> list[Node]:
+def _values(framework: Framework, f: Activation, names: tuple[str, ...], dtype: DType) -> list[Node]:
     request = f.request(names)
     formulas = []
-    for formula in request.formulas:
-        body = stabilized(formula, f.by, request.constants)
+    for index, formula in enumerate([in_type(formula, dtype) for formula in request.formulas]):
+        body = stabilized(formula, request.names(f.by, index), request.constants)
         original = attach(bind(formula, request.constants))
         formulas.append(lower_conditionals(spell(framework, body), [original, body]))
     return formulas
 
 
 @lru_cache(maxsize=1024)
-def _differentiable(framework: Framework, f: Activation, names: tuple[str, ...]) -> list[Node]:
+def _differentiable(framework: Framework, f: Activation, names: tuple[str, ...], dtype: DType) -> list[Node]:
     formulas = []
-    for value, written in zip(_values(framework, f, names), f.formulas, strict=True):
+    for value, written in zip(_values(framework, f, names, dtype), f.formulas, strict=True):
         if any(node.op is Op.DETACH for node in walk([written])):
             # The stable value has lost its surrogate slope. Add an exact zero that carries it.
+            written = in_type(written, dtype)
             surrogate = spell(framework, stabilize(bind(written, f.request(names).constants)))
             value = _detach(value) + select(abs(surrogate) < math.inf, surrogate - _detach(surrogate), 0)
         formulas.append(_shield(value))

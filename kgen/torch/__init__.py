@@ -2,5 +2,6 @@
 
 from kgen.torch.adapter import apply, value_and_grad, vjp
 from kgen.torch.module import Module
+from kgen.torch.sums import stack, total
 
-__all__ = ["Module", "apply", "value_and_grad", "vjp"]
+__all__ = ["Module", "apply", "stack", "total", "value_and_grad", "vjp"]

@@ -1,5 +1,6 @@
 """An activation as a layer."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from kgen.api.activation import Activation, activation
+from kgen.api.stacks import split
 from kgen.errors import KgenError
 
 _FORMAT = 1
@@ -18,6 +20,7 @@ class Module(nn.Module):
 
     An `nn.Parameter` is learnt, a tensor or an array is a buffer, and a number is compiled in. With `dim`,
     operands that have one axis line up with that axis of the input, and keep the shape (C,) in checkpoints.
+    A vector operand has its components along a further axis in front: (n,) or (n, C).
     """
 
     __module__ = "kgen.torch"  # the name in saved models, wherever the class may move
@@ -28,8 +31,10 @@ class Module(nn.Module):
         if dim is not None and type(dim) is not int:
             raise TypeError(f"dim must be an axis or None, not {dim!r}.")
         for name in operands:
-            if name not in f.operands:
-                raise TypeError(f"{f.name} has no operand {name!r}. It has: {', '.join(f.operands)}.")
+            if name not in f.parameters:
+                raise TypeError(f"{f.name} has no operand {name!r}. It has: {', '.join(f.parameters)}.")
+            if components := f.definition.vectors.get(name):
+                split(operands[name], len(components), f"{f.name} takes a vector {name}")
         held = [name for name, x in operands.items() if isinstance(x, Tensor) or np.ndim(x)]
         numbers = {name: x for name, x in operands.items() if name not in held}
         self._configure(f.bind(**numbers) if numbers else f, dim, held)
@@ -50,16 +55,16 @@ class Module(nn.Module):
         free, given = self._free, len(inputs)
         if given > len(free) or [name for name in named if name not in free[given:]]:
             raise TypeError(f"This {self._f.name} module takes the operands ({', '.join(free)}), once each.")
-        held = [getattr(self, name) for name in self._held]
+        held = [self._operand(name) for name in self._held]
         if self._dim is not None:
-            held = [_aligned(x, self._dim, *inputs, *named.values()) for x in held]
-        if not named and self._f.operands[given : given + len(held)] == self._held:
+            held = self._lined_up(held, self._dim, (*zip(free, inputs, strict=False), *named.items()))
+        if not named and self._f.parameters[given : given + len(held)] == self._held:
             return self._f(*inputs, *held)  # the quickest way to call
         return self._f(**dict(zip(free[:given] + self._held, (*inputs, *held), strict=True)), **named)
 
     def extra_repr(self) -> str:
         bound = [f"{name}={number}" for name, number in self._f.bound.items()]
-        held = [f"{name}: {tuple(getattr(self, name).shape)}" for name in self._held]
+        held = [f"{name}: {tuple(self._operand(name).shape)}" for name in self._held]
         return ", ".join([self._f.name, *bound, *held, *([] if self._dim is None else [f"dim={self._dim}"])])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,9 +82,26 @@ class Module(nn.Module):
         super().__setstate__(own)  # type: ignore[no-untyped-call]
         self._configure(*settings)
 
+    def _operand(self, name: str) -> Tensor:
+        operand: Tensor = getattr(self, name)
+        return operand
+
+    def _lined_up(self, held: list[Tensor], dim: int, passed: Sequence[tuple[str, Any]]) -> list[Any]:
+        """A vector's first axis counts its components, so it is those that have a rank and line up."""
+        vectors = self._f.definition.vectors
+        inputs = [x[0] if name in vectors else x for name, x in passed]
+
+        def lined_up(name: str, x: Tensor) -> Any:
+            if name not in vectors:
+                return _aligned(x, dim, *inputs)
+            components = split(x, len(vectors[name]), f"{self._f.name} takes a vector {name}")
+            return [_aligned(each, dim, *inputs) for each in components]
+
+        return [lined_up(name, x) for name, x in zip(self._held, held, strict=True)]
+
     def _configure(self, f: Activation, dim: int | None, held: list[str]) -> None:
         self._f, self._dim, self._held = _shared(f), dim, tuple(held)
-        self._free = tuple(name for name in f.operands if name not in held)
+        self._free = tuple(name for name in f.parameters if name not in held)
 
 
 @torch.fx.wrap  # symbolic tracing knows no ranks; saved graphs hold this function's name

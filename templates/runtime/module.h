@@ -61,6 +61,7 @@ static int kgen_run_routine(void* routine, const void* ports, void* parallel_for
 // Add `Routine` and `install_shortcuts` to the module. Returns 0 on success.
 static int kgen_initialize(void* module_address, const int* thread_count) {
     static PyMethodDef functions[] = {{"install_shortcuts", shortcuts::install, METH_VARARGS},
+                                      {"call_stacked", reinterpret_cast<PyCFunction>(stacks::call_on_tuple), METH_FASTCALL},
                                       {"use_torch", tensors::use_torch, METH_VARARGS},
                                       {"process_stream", reinterpret_cast<PyCFunction>(stream::process), METH_FASTCALL},
                                       {"stop_call", Watch::stop_current, METH_O},

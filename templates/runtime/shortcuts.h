@@ -1,7 +1,9 @@
 // A Python method costs more than a kernel on a few hundred elements, so the calls of an Activation start here.
 // Its `_shortcuts` has a dict for each method, from a way of calling (the number of positional arguments, then any
-// keywords but `out`) to a routine. Whatever misses, or is declined, goes to the method as Python defines it.
+// keywords but `out`) to a routine, or to a layout of stacks.h. Whatever misses, or is declined, goes to the method
+// as Python defines it.
 #pragma once
+#include "stacks.h"
 #include "tensors.h"
 
 namespace shortcuts {
@@ -13,11 +15,14 @@ static PyObject *attribute, *out_keyword, *originals[METHODS];
 static PyObject* attempt(Method method, PyObject* self, PyObject* key, PyObject* const* operands, PyObject* out) {
     PyObject* tables = key ? PyObject_GetAttr(self, attribute) : nullptr;
     PyObject* found = tables ? PyDict_GetItem(PyTuple_GET_ITEM(tables, method), key) : nullptr;
-    Routine* routine = reinterpret_cast<Routine*>(found);
+    bool stacked = found && PyTuple_CheckExact(found);
+    Routine* routine = stacked ? nullptr : reinterpret_cast<Routine*>(found);
     bool positional = key && PyLong_CheckExact(key);
     Py_XDECREF(key);
     if (!tables) return nullptr;
-    PyObject* result = routine ? call(routine, operands, out) : Py_NewRef(Py_NotImplemented);
+    PyObject* result = routine   ? call(routine, operands, out)
+                       : stacked ? stacks::call(found, operands, out)
+                                 : Py_NewRef(Py_NotImplemented);
     if (routine && result == Py_NotImplemented && positional && !out)
         Py_SETREF(result, tensors::apply(self, routine, operands));
     Py_DECREF(tables);

@@ -25,7 +25,10 @@ def run(call: Call, operands: Sequence[Array]) -> list[Array]:
     arrays = {name: x.astype(work) for name, x in zip(call.names, operands, strict=True)}
     values = plain.evaluate(JAX, plain.formulas_of(JAX, call), arrays, DTYPES[work.name])
     whole = reduce(add, arrays.values())
-    return [jnp.full_like(whole, value, call.dtype) for value in values]
+    results = [jnp.full_like(whole, value) for value in values]
+    if call.summed:  # in doubles, if JAX has them turned on
+        results = [y.sum(call.summed, jnp.result_type(float), keepdims=True) for y in results]
+    return [y.astype(call.dtype) for y in results]
 
 
 def working_type(dtype: Any) -> Any:

@@ -1,6 +1,7 @@
 """Calls as a JAX primitive. A `custom_jvp` loses its rule inside `scan`, and second derivatives fail."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -26,8 +27,12 @@ def bind(call: Call, operands: Sequence[Array]) -> list[Array]:
 
 def _result_types(*operands: Any, call: Call) -> list[Any]:
     """A sum has the results' shape, and says how they are sharded."""
-    total = jax.make_jaxpr(lambda *arrays: reduce(add, [x.astype(call.dtype) for x in arrays]))(*operands)
-    return list(total.out_avals) * call.count
+
+    def total(*arrays: Array) -> Array:
+        whole: Array = reduce(add, [x.astype(call.dtype) for x in arrays])
+        return whole.sum(call.summed, keepdims=True) if call.summed else whole
+
+    return list(jax.make_jaxpr(total)(*operands).out_avals) * call.count
 
 
 def _jvp(
@@ -35,9 +40,13 @@ def _jvp(
 ) -> tuple[list[Array], list[Array]]:
     """One kernel gives the results and their slopes. Reverse mode is the transpose of the products."""
     moving = [place for place, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+    if any(operands[place].shape[axis] != 1 for place in moving for axis in call.summed):
+        # The tangents vary along a summed axis, so they must weight the slopes before those are added up.
+        _, terms = _jvp(operands, tangents, call=replace(call, dtype=working_type(call.dtype), summed=()))
+        return bind(call, operands), [x.sum(call.summed, keepdims=True).astype(call.dtype) for x in terms]
     work, count = working_type(call.dtype), call.count
     derivatives = call.derivatives + call.slopes(moving, work).derivatives
-    distinct = Call(call.f, call.names, work, tuple(dict.fromkeys(derivatives)))
+    distinct = replace(call, dtype=work, derivatives=tuple(dict.fromkeys(derivatives)))
     found = dict(zip(distinct.derivatives, distinct.split(bind(distinct, operands)), strict=True))
     flat = [y for names in derivatives for y in found[names]]
     weights = [tangents[place].astype(work) for place in moving]
@@ -49,9 +58,8 @@ def _batch(
     operands: Sequence[Array], axes: Sequence[int | None], *, call: Call
 ) -> tuple[list[Array], list[int]]:
     pairs = zip(operands, axes, strict=True)
-    return bind(call, [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]), [
-        0
-    ] * call.count
+    batches = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
+    return bind(replace(call, summed=tuple(axis + 1 for axis in call.summed)), batches), [0] * call.count
 
 
 def _on_cpu(*operands: Array, call: Call) -> list[Array]:
