@@ -8,8 +8,8 @@ from typing import Any
 from kgen.errors import KgenError
 from kgen.frontend.definition import Definition
 from kgen.frontend.from_python import complaint, from_python, place
+from kgen.frontend.origins import is_library_code
 from kgen.frontend.paths import MAX_OPERATIONS
-from kgen.frontend.standins import is_library_code
 from kgen.frontend.tracer import is_sympy
 from kgen.frontend.vectors import from_python_of_vectors
 from kgen.ir.graph import walk

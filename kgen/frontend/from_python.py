@@ -4,8 +4,11 @@ import dis
 import inspect
 import numbers
 import os
+import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from inspect import Parameter
 from itertools import pairwise
 from types import CodeType
@@ -13,12 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from kgen.errors import KgenError
+from kgen.errors import KgenError, raised
+from kgen.frontend.comparing import compare
 from kgen.frontend.constants import constant
+from kgen.frontend.custom_gradients import autograd_function_of, forward_signature
 from kgen.frontend.definition import Definition
+from kgen.frontend.origins import is_library_code
 from kgen.frontend.paths import Trace
+from kgen.frontend.slopes import with_flat_equations
 from kgen.frontend.spellings import operation_of
-from kgen.frontend.standins import Translator, entry_point, is_library_code
+from kgen.frontend.standins import Translator, entry_point
 from kgen.frontend.tracer import Tracer, node_of
 from kgen.frontend.vocabulary import is_counted
 from kgen.functions import FUNCTIONS
@@ -28,43 +35,40 @@ from kgen.ir.node import Node, var
 
 def from_python(function: Callable[..., Any], name: str, origin: str) -> Definition:
     """`origin` is the place to blame when no line of the function itself is at fault."""
-    function = entry_point(function)
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    if code and not is_library_code(inspect.unwrap(function).__globals__):
-        origin = place(code.co_filename, code.co_firstlineno)
     trace = Trace()
     try:
+        function = entry_point(function)
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code and not is_library_code(inspect.unwrap(function).__globals__):
+            origin = place(code.co_filename, code.co_firstlineno)
         parameters = _parameters(function)
-        translate = Translator()
-        copy = translate(function)
+        arguments = [parameter for parameter in parameters if _is_argument(parameter)]
+        defaults = {each.name: each.default for each in arguments if each.default is not Parameter.empty}
+        copy = Translator(trace.notes)(function)
         shapes: set[int | None] = set()
 
         def run() -> tuple[Node, ...]:
-            positional, named = [], {}
-            for parameter in parameters:
-                value = Tracer(var(parameter.name), trace) if _is_argument(parameter) else parameter.default
-                if parameter.kind is Parameter.POSITIONAL_ONLY:
-                    positional.append(value)
-                elif _is_argument(parameter):
-                    named[parameter.name] = value
-            return _results(copy(*positional, **named), shapes)
+            tracers = {argument.name: Tracer(var(argument.name), trace) for argument in arguments}
+            with _swallowing_nothing():
+                return _results(_call(copy, parameters, tracers), shapes)
 
-        formulas = trace.explore(run)
-        _refuse_identity_tests(trace, formulas, translate.copied)
+        with _recording():
+            formulas = with_flat_equations(trace.explore(run))
+            _refuse_identity_tests(trace, formulas)
+            _refuse_placeholders(trace, formulas)
+            trace.site = None
+            if getattr(function, "__module__", None) != "kgen.activations":  # the tests check the catalog
+                plain = partial(_call, copy if trace.notes.has_compiled_helpers else function, parameters)
+                compare(plain, [argument.name for argument in arguments], formulas, trace)
     except Exception as error:
         if trace.site:
             origin = place(trace.site[0].co_filename, _line_of(*trace.site))
         raise KgenError(f"{_users_line(error) or origin}: {name} {complaint(error)}") from error
-    arguments = [parameter for parameter in parameters if _is_argument(parameter)]
     return Definition(
         name=name,
         doc=inspect.cleandoc(function.__doc__) if code and function.__doc__ else None,
         arguments=tuple(argument.name for argument in arguments),
-        defaults={
-            argument.name: argument.default
-            for argument in arguments
-            if argument.default is not Parameter.empty
-        },
+        defaults=defaults,
         formulas=formulas,
         several=None not in shapes,
     )
@@ -74,6 +78,37 @@ def place(file: str, line: int | None) -> str:
     return f"{os.path.basename(file)}:{line}"
 
 
+def _call(function: Callable[..., Any], parameters: list[Parameter], operands: Mapping[str, Any]) -> Any:
+    named = dict(operands)
+    positional = [named.pop(p.name, p.default) for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
+    return function(*positional, **named)
+
+
+@contextmanager
+def _recording() -> Iterator[None]:
+    """Only a `torch.no_grad()` inside the function belongs to it."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+        yield
+
+
+@contextmanager
+def _swallowing_nothing() -> Iterator[None]:
+    """A handler that catches a refusal would take the place of the code that was refused."""
+    errors: list[KgenError] = []
+    token = raised.set(errors)
+    try:
+        yield
+    finally:
+        raised.reset(token)
+    for error in errors:
+        if _users_line(error):  # NumPy tries conversions, and drops their errors before they get this far
+            message = f"has an `except` that hides this refusal: {error}"
+            raise KgenError(message).with_traceback(error.__traceback__)
+
+
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
     if (operation := operation_of(function)) and not inspect.isfunction(function):
         # Compiled library functions have no signature, or one full of options.
@@ -81,9 +116,21 @@ def _parameters(function: Callable[..., Any]) -> list[Parameter]:
         count = getattr(function, "nin", getattr(FUNCTIONS.get(function.__name__), "arity", needed))
         return [Parameter(name, Parameter.POSITIONAL_ONLY) for name in "xyz"[:count]]
     try:
-        declared = inspect.signature(function).parameters.values()
+        if owner := autograd_function_of(function):
+            own = forward_signature(owner).parameters.values()
+            declared = [
+                p.replace(kind=p.POSITIONAL_ONLY) if p.kind is p.POSITIONAL_OR_KEYWORD else p for p in own
+            ]
+        else:
+            declared = list(inspect.signature(function).parameters.values())
     except ValueError:
         raise KgenError("has no signature. Wrap it, as in `lambda x: f(x)`") from None
+    for starred in declared:
+        if starred.kind is Parameter.VAR_POSITIONAL and _reads(function, starred.name):
+            raise KgenError(
+                f"has {starred}, and a formula has a fixed number of operands. "
+                "Name each one, as in `def f(x, a, b)`, or take a vector with sizes="
+            )
     parameters = [p for p in declared if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
     arguments = [parameter for parameter in parameters if _is_argument(parameter)]
     if not arguments:
@@ -99,6 +146,16 @@ def _parameters(function: Callable[..., Any]) -> list[Parameter]:
             except TypeError as error:
                 raise KgenError(f"has a bad default for {argument.name}: {error}") from None
     return parameters
+
+
+def _reads(function: Any, name: str) -> bool:
+    """Whether the function's body mentions this parameter."""
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    steps = dis.get_instructions(code) if code else ()
+    # Later Pythons load two variables in one step.
+    return not code or any(name in (s.argval if type(s.argval) is tuple else (s.argval,)) for s in steps)
 
 
 def _is_argument(parameter: Parameter) -> bool:
@@ -124,16 +181,22 @@ def _results(returned: Any, shapes: set[int | None]) -> tuple[Node, ...]:
     return tuple(map(node_of, values))
 
 
-def _refuse_identity_tests(trace: Trace, formulas: tuple[Node, ...], codes: list[CodeType]) -> None:
+def _refuse_identity_tests(trace: Trace, formulas: tuple[Node, ...]) -> None:
     """`is` cannot be overloaded, so `(x > 0) is True` is always false. It leaves a condition unused."""
     lost = {node.args[0] for node in trace.unused() if is_counted(node)}
     if lost and lost.difference(walk(formulas)):
-        for code in codes:
+        for code in trace.notes.codes:
             for before, step in pairwise(dis.get_instructions(code)):
                 if step.opname == "IS_OP" and isinstance(before.argval, bool):
                     raise KgenError(
                         "has `is True`, `is False` or such a `case` on a condition. Use a plain `if`"
                     )
+
+
+def _refuse_placeholders(trace: Trace, formulas: tuple[Node, ...]) -> None:
+    for name, message in trace.notes.placeholders.items():
+        if any(name in formula.variables for formula in formulas):
+            raise KgenError(message)
 
 
 def _line_of(code: CodeType, instruction: int) -> int | None:
@@ -155,7 +218,7 @@ def complaint(error: Exception) -> str:
     if isinstance(error.__cause__, KgenError) and not isinstance(error, KgenError):
         error = error.__cause__  # NumPy hides what a conversion raised
     text = str(error).rstrip(".")
-    if text.startswith(("calls ", "returns ", "has ", "is ")) and isinstance(
+    if text.startswith(("calls ", "reads ", "returns ", "has ", "is ")) and isinstance(
         error, KgenError | AttributeError
     ):
         return f"{text}."

@@ -1,15 +1,14 @@
 """The other elementwise functions of math, NumPy, SciPy, SymPy and the frameworks, as formulas."""
 
 import operator
-import re
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 from kgen import functions as fn
-from kgen.errors import KgenError
 from kgen.frontend.spellings import in_arrays, on_sequences, spelled
-from kgen.frontend.vocabulary import HALF, ONE, ZERO, counted, first_match, is_counted
+from kgen.frontend.traced_types import limit
+from kgen.frontend.vocabulary import HALF, ONE, ZERO, clip, counted, first_match
 from kgen.ir import node as ir
 from kgen.ir.function import Function
 from kgen.ir.node import Node, select
@@ -28,26 +27,36 @@ def _register(record: Function) -> None:
 for _record in fn.FUNCTIONS.values():
     _register(_record)
 
-spelled(*in_arrays("add"))(operator.add)
-spelled(*in_arrays("subtract"), "torch.sub")(operator.sub)
+spelled("numpy.add")(operator.add)
+spelled("numpy.subtract")(operator.sub)
+spelled("torch.add")(lambda a, other, *, alpha=ONE: a + alpha * other)
+spelled("torch.sub", "torch.subtract")(lambda a, other, *, alpha=ONE: a - alpha * other)
+spelled("torch.rsub")(lambda a, other, *, alpha=ONE: other - alpha * a)
+spelled("torch.addcmul")(lambda a, tensor1, tensor2, *, value=ONE: a + value * tensor1 * tensor2)
+spelled("torch.addcdiv")(lambda a, tensor1, tensor2, *, value=ONE: a + value * tensor1 / tensor2)
 spelled(*in_arrays("multiply"), "torch.mul")(operator.mul)
-spelled(*in_arrays("divide true_divide"), "torch.div")(operator.truediv)
+spelled(*in_arrays("true_divide"), "numpy.divide")(operator.truediv)
 spelled(*in_arrays("negative"), "torch.neg")(operator.neg)
 spelled(*in_arrays("abs absolute"), "numpy.fabs", "math.fabs", "sympy.Abs")(abs)
 spelled(*in_arrays("square"))(lambda x: x * x)
 spelled(*in_arrays("reciprocal"))(lambda x: 1 / x)
 spelled(*in_arrays("deg2rad"), "numpy.radians", "math.radians")(lambda x: x * fn.pi() / 180)
 spelled(*in_arrays("rad2deg"), "numpy.degrees", "math.degrees")(lambda x: x * 180 / fn.pi())
-spelled(*in_arrays("zeros_like"))(lambda x, dtype=None, device=None: ZERO)
+spelled(*in_arrays("zeros_like empty_like"), "torch.Tensor.zero")(lambda x, dtype=None, device=None: ZERO)
 spelled(*in_arrays("ones_like"))(lambda x, dtype=None, device=None: ONE)
 spelled(*in_arrays("full_like"))(lambda x, fill_value, dtype=None, device=None: fill_value)
+spelled("torch.fill")(lambda x, value: value)
+spelled("torch.Tensor.copy")(lambda x, source=None: source or x)  # NumPy's method, and PyTorch's `copy_`
+spelled(*(f"torch.Tensor.{name}_as" for name in ("view", "expand", "reshape")))(lambda x, other: x)
+spelled(*in_arrays("stack"))(on_sequences(lambda arrays, axis=ZERO, dim=ZERO: arrays))
+spelled("torch.sgn")(fn.sign)
+spelled("jax.nn.hard_tanh")(lambda x: clip(x, -ONE, ONE))
 spelled("math.fsum")(on_sequences(lambda terms: sum(terms, ZERO)))
 spelled("numpy.polyval")(on_sequences(lambda p, x: reduce(lambda total, term: total * x + term, p)))
 spelled("math.fma", "sympy.codegen.cfunctions.fma")(lambda a, b, c: a * b + c)
 spelled("torch.lerp")(lambda start, end, weight: start + weight * (end - start))
 spelled("builtins.int")(fn.trunc)
 spelled(*in_arrays("logaddexp"))(lambda a, b: b + fn.softplus(a - b))
-spelled("scipy.special.logit", "torch.logit")(lambda p: fn.log(p / (1 - p)))
 spelled("scipy.special.log_expit")(lambda x: -fn.softplus(-x))
 spelled("scipy.special.ndtr")(lambda x: fn.erfc(-x / fn.sqrt(2)) / 2)
 spelled("scipy.special.xlogy", "torch.xlogy")(lambda x, y: select(ir.equal(x, 0), ZERO, x * fn.log(y)))
@@ -97,19 +106,31 @@ def _step(x: Node, at_zero: Node = HALF) -> Node:
     return select(x < 0, ZERO, select(x > 0, ONE, at_zero))
 
 
-@spelled("numpy.asarray", "numpy.array", "torch.as_tensor", "torch.Tensor.to", "torch.Tensor.astype")
-@spelled(*in_arrays("stack"), "torch.Tensor.type", "torch.Tensor.type_as")
-@on_sequences
-def _converted(x: Any, dtype: Any = None, device: Any = None) -> Any:
-    if dtype is None or isinstance(dtype, Node) or re.search("float|cpu", str(dtype).lower()):
-        return x
-    if isinstance(x, Node) and is_counted(x):  # every type holds 0 and 1
-        return x
-    raise KgenError(f"a formula cannot convert to {dtype}. To drop the fraction, use kgen.trunc")
+@spelled("torch.div", "torch.divide")
+def _quotient(a: Node, other: Node, rounding_mode: str | None = None) -> Node:
+    if rounding_mode not in (None, "floor", "trunc"):
+        raise TypeError(f"rounding_mode={rounding_mode!r}")
+    return fn.FUNCTIONS[rounding_mode](a / other) if rounding_mode else a / other
 
 
-for _type in ("int", "long", "bool"):
-    spelled(f"torch.Tensor.{_type}")(partial(_converted, dtype=_type))
+@spelled("scipy.special.logit", "torch.logit")
+def _logit(p: Node, eps: Node | None = None) -> Node:
+    p = p if eps is None else clip(p, eps, 1 - eps)
+    return fn.log(p / (1 - p))
+
+
+@spelled("torch.nan_to_num")
+def _finite(x: Node, nan: Node | None = None, posinf: Node | None = None, neginf: Node | None = None) -> Node:
+    largest = limit("max")
+    bounded = select(x > largest, posinf or largest, select(x < -largest, neginf or -largest, x))
+    return select(ir.isnan(x), nan or ZERO, bounded)
+
+
+@spelled("numpy.nan_to_num")
+def _numpy_finite(x: Node, copy: Node = ONE, *replacements: Node, **named: Node) -> Node:
+    if copy is not ONE:
+        raise TypeError("copy=False")
+    return _finite(x, *replacements, **named)
 
 
 @spelled("numpy.piecewise")

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from kgen.errors import KgenError
 from kgen.frontend.facts import Facts, question_of
 from kgen.frontend.merging import Arm, Branch, merge
+from kgen.frontend.notes import Notes
 from kgen.ir.node import Node
 
 MAX_OPERATIONS = 100_000
@@ -27,6 +28,13 @@ Site: TypeAlias = tuple[CodeType, int]  # an instruction
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
+def active() -> Trace:
+    trace = current.get()
+    if trace is None:
+        raise KgenError("a traced value is used after its function has returned")
+    return trace
+
+
 @dataclass(eq=False)
 class _Fork(Branch):
     # The fork before this one, and the answer there that leads here.
@@ -36,7 +44,12 @@ class _Fork(Branch):
 class Trace:
     """The state of one function's tracing. It lives in a context variable, so threads do not share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_plain: bool = False) -> None:
+        self.is_plain = (
+            is_plain  # the function is being run on plain numbers, to be compared with its formula
+        )
+        self.notes = Notes()
+        self.longest = 0  # the most steps on one path
         self.site: Site | None = None  # of the latest `if` on this path
         self._results: dict[tuple[Any, ...], Any] = {}
         self._forks: list[_Fork] = []
@@ -49,7 +62,9 @@ class Trace:
         try:
             while self._untried:
                 self._start(self._untried.popleft())
+                before = self._steps
                 self._arrive(run())
+                self.longest = max(self.longest, self._steps - before)
                 if self._script:
                     raise self._unrepeatable()
         finally:

@@ -44,6 +44,12 @@ def on_sequences(operation: T) -> T:
     return operation
 
 
+def on_values(operation: T) -> T:
+    """Mark an operation that takes the user's values as they came, and gives what the user gets."""
+    vars(operation)["takes_values"] = True
+    return on_sequences(operation)
+
+
 def operation_of(function: Any) -> Operation | None:
     """What a library's function does to formulas."""
     for module, operations in _operations.items():

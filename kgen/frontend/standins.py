@@ -13,24 +13,28 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from enum import Enum
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from kgen.errors import KgenError
+from kgen.frontend.custom_gradients import custom_gradient
+from kgen.frontend.modules import forward_of, is_module, refuse_state
+from kgen.frontend.notes import Notes
+from kgen.frontend.origins import is_library, is_library_code, package_of
 from kgen.frontend.spellings import on_sequences, operation_of
-from kgen.frontend.tracer import Tracer, call
+from kgen.frontend.traced_types import TracedType
+from kgen.frontend.tracer import Tracer, call, has_tracer
 from kgen.frontend.vector_calls import call_on_vectors
 from kgen.frontend.vocabulary import unsupported
 
-_LIBRARIES = sys.stdlib_module_names | {"kgen", "numpy", "scipy", "sympy", "mpmath", "torch", "jax", "jaxlib"}
-# Decorators that change how a function is run, and not what it computes.
-_TRANSPARENT = {"_lru_cache_wrapper", "PjitFunction", "CPUDispatcher", "DUFunc", "vectorize"}
-_STANDARD = functools.__file__.removesuffix("functools.py")
+# Decorators that change how a function is run, and not what it computes, with where they keep it.
+_TRANSPARENT = {
+    **dict.fromkeys(["_lru_cache_wrapper", "PjitFunction", "CPUDispatcher", "DUFunc"], "__wrapped__"),
+    **{"torch.compile": "__wrapped__", "vectorize": "pyfunc", "ScriptFunction": "_torchdynamo_inline"},
+}
 # The rest of SymPy, such as diff and subs, looks inside expressions, and a traced value is opaque to it.
 _SYMPY_ELEMENTWISE = re.compile(r"sympy\.(functions|logic|codegen|matrices|core\.(add|mul|power|sympify))")
-_CASTS = (float, int, np.float32, np.float64)
 # An object with one of these is a value in its own right, and a stand-in would change its behaviour.
 _VALUE_METHODS = (
     "__add__",
@@ -44,25 +48,14 @@ _VALUE_METHODS = (
 )
 
 
-def is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
-
-
-def is_library_code(namespace: dict[str, Any]) -> bool:
-    """Whether these are a library's globals. A user's own module may be called `code` or `signal` too."""
-    module = namespace.get("__name__") or ""
-    if module.partition(".")[0] in sys.stdlib_module_names:
-        return str(namespace.get("__file__") or _STANDARD).startswith(_STANDARD)
-    return is_library(module)
-
-
 class Translator:
     """Translates each object once, so that helpers can call each other and share their state."""
 
-    def __init__(self) -> None:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
         self._done: dict[int, tuple[Any, Any]] = {}
         self._globals: dict[int, _Namespace] = {}
-        self.copied: list[CodeType] = []
+        self.names: dict[int, str] = {}  # of what was read from modules, for messages
 
     def __call__(self, value: Any) -> Any:
         if type(value) in (float, int, str, Tracer, StandIn):
@@ -78,14 +71,21 @@ class Translator:
 
     def _translate(self, value: Any) -> Any:
         kind = type(value)
-        if kind is FunctionType and not is_library_code(value.__globals__):
+        self._notes.libraries.add(package_of(_home(value)))
+        if (inner := undecorated(value)) is not value:
+            self._notes.has_compiled_helpers = True
+            return self(inner)
+        if kind is FunctionType and _is_users(value):
             return self._copy(value)
-        if kind is MethodType and not is_library(value.__module__):
-            return MethodType(self(value.__func__), self(value.__self__))
+        if kind is MethodType and type(value.__func__) is FunctionType:
+            if _is_users(value.__func__):
+                return MethodType(self(value.__func__), self(value.__self__))
+            if value.__name__ == "forward" and is_module(value.__self__):  # to see what it reads and calls
+                return MethodType(self._copy(value.__func__), self(value.__self__))
+        if callable(value) and not operation_of(value) and (custom := custom_gradient(value, self)):
+            return custom
         if kind is functools.partial:
             return functools.partial(self(value.func), *self(value.args), **self(value.keywords))
-        if (inner := _undecorated(value)) is not value:
-            return self(inner)
         if kind in (list, tuple, dict):
             return self._container(value)
         if value is super:
@@ -115,7 +115,8 @@ class Translator:
         closure = tuple(self._done[id(cell)][1] for cell in cells)
         copy = FunctionType(function.__code__, self._namespace(function), function.__name__, None, closure)
         self._remember(function, copy)
-        self.copied.append(function.__code__)
+        if not is_library_code(function.__globals__):
+            self._notes.codes.append(function.__code__)
         for cell, new in zip(cells, closure, strict=True):
             if any(cell is other for other in fresh) and cell != CellType():
                 new.cell_contents = self(cell.cell_contents)
@@ -144,9 +145,32 @@ class _Namespace(dict[str, Any]):
         return self._translate(super().__getitem__(name))
 
 
-def _undecorated(value: Any) -> Any:
-    inner = inspect.unwrap(getattr(value, "pyfunc", value)) if type(value).__name__ in _TRANSPARENT else value
-    return inner if type(inner) is FunctionType and not is_library_code(inner.__globals__) else value
+def _home(value: Any) -> str | None:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return (getattr(value, "__module__", None) if callable(value) else None) or type(value).__module__
+
+
+def _is_users(function: FunctionType) -> bool:
+    """Or a user's function under a library's decorator, such as `torch.no_grad()`. JAX's take only arrays."""
+    if not is_library_code(function.__globals__):
+        return True
+    inner = vars(function).get("__wrapped__")
+    is_transform = package_of(function.__globals__.get("__name__")) == "jax"
+    return type(inner) is FunctionType and not is_transform and _is_users(inner)
+
+
+def undecorated(value: Any) -> Any:
+    """A user's function without the decorators that only compile or cache it."""
+    kind = type(value).__name__
+    if type(value) is FunctionType and value.__globals__.get("__name__", "").startswith("torch._dynamo"):
+        kind = "torch.compile"
+    if kind not in _TRANSPARENT:
+        return value
+    inner = undecorated(getattr(value, _TRANSPARENT[kind], None))
+    if inner is None or (type(inner) is FunctionType and not _is_users(inner)) or operation_of(inner):
+        return value
+    return inner
 
 
 def _may_hold_code(value: Any) -> bool:
@@ -155,7 +179,7 @@ def _may_hold_code(value: Any) -> bool:
 
 def _needs_stand_in(value: Any) -> bool:
     kind = value if isinstance(value, type) else type(value)
-    if isinstance(value, ModuleType | SimpleNamespace):
+    if isinstance(value, ModuleType | SimpleNamespace) or is_module(value):
         return True
     if not is_library(kind.__module__):
         return not (
@@ -168,8 +192,8 @@ def _needs_stand_in(value: Any) -> bool:
     return not home.startswith("sympy") or inspect.isroutine(value)
 
 
-def _has_tracer(value: Any) -> bool:
-    return type(value) is Tracer or (type(value) in (list, tuple) and any(map(_has_tracer, value)))
+def _is_number_type(value: Any) -> bool:
+    return value is float or value is int or (isinstance(value, type) and issubclass(value, np.generic))
 
 
 def _original(value: Any) -> Any:
@@ -190,9 +214,16 @@ class StandIn:
 
     def __getattribute__(self, name: str) -> Any:
         original, translate = object.__getattribute__(self, "_of")
-        if name in ("dtype", "__numpy_dtype__") and any(original is cast for cast in _CASTS):
+        if name in ("dtype", "__numpy_dtype__") and _is_number_type(original):
             return np.dtype(original)  # so that NumPy still takes it for the type
+        declared = getattr(type(original), name, None)
+        if type(declared) is property and type(declared.fget) is FunctionType and _is_users(declared.fget):
+            return translate(translate(declared.fget)(self))
         value = getattr(original, name)
+        if type(original) is ModuleType:
+            translate.names.setdefault(id(value), f"{original.__name__}.{name}")
+        elif is_module(original):
+            refuse_state(original, name, value)
         return value if name == "__class__" else translate(value)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -200,17 +231,23 @@ class StandIn:
         kind = type(original)
         if isinstance(original, type) and not is_library(original.__module__):
             return translate(original(*args, **options))
-        if not isinstance(original, type) and not is_library(kind.__module__) and callable(original):
+        is_users = not isinstance(original, type) and not is_library(kind.__module__) and callable(original)
+        if is_users or is_module(original):
             return translate(entry_point(original))(*args, **options)
-        return _call_library(original, args, options)
+        return _call_library(original, args, options, translate.names.get(id(original)))
 
     def __getitem__(self, key: Any) -> Any:
         original, translate = object.__getattribute__(self, "_of")
+        if is_module(original):
+            refuse_state(original, key, original[key])
         return translate(original[key])
 
     def __iter__(self) -> Iterator[Any]:
         original, translate = object.__getattribute__(self, "_of")
-        return map(translate, original)
+        for place, item in enumerate(original):
+            if is_module(original):
+                refuse_state(original, place, item)
+            yield translate(item)
 
     __setattr__ = _forwarded(setattr)
     __repr__ = _forwarded(repr)
@@ -226,26 +263,39 @@ class StandIn:
 
 def entry_point(function: Any) -> Any:
     """The method that does the work when an object is called."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(function, torch.nn.Module):
-        return function.forward
-    function = _undecorated(function)
-    is_object = isinstance(inspect.getattr_static(type(function), "__call__", None), FunctionType)
-    return function.__call__ if is_object and not is_library(type(function).__module__) else function
+    function = undecorated(function)
+    method = inspect.getattr_static(type(function), "__call__", None)
+    if not isinstance(method, FunctionType):
+        return function
+    if is_module(function):
+        return forward_of(function) if is_library_code(method.__globals__) else function.__call__
+    return function if is_library(type(function).__module__) else function.__call__
 
 
-def _call_library(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _real_type(value: Any, home: str) -> Any:
+    """What a library's function needs in place of a type's stand-in, or of `x.dtype`."""
+    if type(value) is TracedType:
+        return (
+            getattr(sys.modules["torch"], value.for_constants) if package_of(home) == "torch" else value.dtype
+        )
+    return _original(value) if isinstance(value, type) else value
+
+
+def _call_library(
+    function: Any, args: tuple[Any, ...], options: dict[str, Any], name: str | None = None
+) -> Any:
     if (result := call_on_vectors(function, args, options, _call_library)) is not NotImplemented:
         return result
     operation = operation_of(function)
     if operation and args and isinstance(args[0], Iterator):
         args = (list(args[0]), *args[1:])
-    if not (_has_tracer(args) or _has_tracer(list(options.values()))):
-        return function(*args, **options)
     home = getattr(function, "__module__", None) or ""
-    name = f"{home.partition('._')[0]}.{getattr(function, '__name__', type(function).__name__)}".lstrip(".")
-    if home == "torch.autograd.function":
-        raise KgenError("calls an autograd.Function, whose backward would be lost. Write it with kgen.detach")
+    own_name = getattr(function, "__name__", type(function).__name__)
+    name = name or f"{home.partition('._')[0]}.{own_name}".lstrip(".")
+    given = [*args, *options.values()]
+    if not (has_tracer(given) or (operation and given and type(given[0]) is TracedType)):
+        named = {key: _real_type(value, home) for key, value in options.items()}
+        return function(*(_real_type(value, home) for value in args), **named)
     if operation and home == "torch.nn.functional" and inspect.isfunction(function):
         return function(*args, **options)  # it sorts out its arguments, and hands them to the tracer
     if operation and "key" not in options:

@@ -7,7 +7,8 @@ from kgen.frontend.components import for_each, has_components
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
 from kgen.frontend.paths import current
-from kgen.frontend.tracer import Tracer, is_sympy, node_of
+from kgen.frontend.stepwise import on_plain_operands
+from kgen.frontend.tracer import Tracer, is_sympy, node_of, traced
 from kgen.frontend.vocabulary import counted
 from kgen.ir.graph import substitute
 from kgen.ir.node import Node, var
@@ -35,6 +36,9 @@ def inline(definition: Definition, operands: Mapping[str, Any]) -> Any:
     if missing:
         raise TypeError(f"{definition.name}() is missing {', '.join(missing)}")
 
+    if trace := current.get():
+        trace.notes.calls_activations = True
+
     def substituted(*nodes: Node) -> list[Node]:
         replacements = dict(zip(map(var, given), nodes, strict=True))
         return [substitute(formula, replacements) for formula in definition.formulas]
@@ -48,10 +52,11 @@ def apply_symbolically(build: Callable[..., Sequence[Node]], operands: Sequence[
     if has_components(operands):
         return list(for_each(lambda *items: apply_symbolically(build, items), operands, {}))
     trace = current.get()
+    if trace and trace.is_plain:
+        return on_plain_operands(build, operands)
     if trace or any(type(operand) is Tracer for operand in operands):
         nodes = [None if operand is None else node_of(operand) for operand in operands]
-        assert trace
-        return [Tracer(node, trace) for node in build(*nodes)]
+        return [traced(node, operands) for node in build(*nodes)]
 
     from kgen.frontend.into_sympy import expressions_of
 

@@ -42,8 +42,7 @@ def floor_divide(a: Node, b: Node) -> Node:
 
 
 @spelled(*in_arrays("positive real"), "numpy.conjugate", "builtins.float", "sympy.re", "sympy.conjugate")
-@spelled("sympy.UnevaluatedExpr", "torch.clone", "numpy.copy", "numpy.float32", "numpy.float64")
-@spelled(*(f"torch.Tensor.{name}" for name in ("float", "double", "half", "bfloat16", "contiguous", "copy")))
+@spelled("sympy.UnevaluatedExpr", "torch.clone", "numpy.copy", "torch.Tensor.contiguous")
 def same(x: Node) -> Node:
     return x
 
@@ -71,13 +70,18 @@ def _comparison(relation: Operation, *names: str) -> Operation:
     return spelled(*names)(operation)
 
 
+def _equation(a: Node, b: Node) -> Node:
+    """`x != x` is the usual way to ask for a NaN."""
+    return ~ir.isnan(a) if a is b else ir.equal(a, b)
+
+
 less = _comparison(operator.lt, *in_arrays("less"), "torch.lt", "sympy.Lt")
 at_most = _comparison(operator.le, *in_arrays("less_equal"), "torch.le", "sympy.Le")
 _comparison(operator.gt, *in_arrays("greater"), "torch.gt", "sympy.Gt")
 _comparison(operator.ge, *in_arrays("greater_equal"), "torch.ge", "sympy.Ge")
-equal = _comparison(ir.equal, "numpy.equal", "torch.eq", "sympy.Eq")
+equal = _comparison(_equation, "numpy.equal", "torch.eq", "sympy.Eq")
 equal.__doc__ = "Whether two numbers are equal. On traced values, `==` is the same."
-unequal = _comparison(lambda a, b: ~ir.equal(a, b), *in_arrays("not_equal"), "torch.ne", "sympy.Ne")
+unequal = _comparison(lambda a, b: ~_equation(a, b), *in_arrays("not_equal"), "torch.ne", "sympy.Ne")
 
 
 @spelled(*in_arrays("isnan"), "math.isnan")
@@ -217,8 +221,10 @@ def detach(x: Node) -> Node:
 
 
 def unsupported(name: str) -> KgenError:
-    names = sorted({*fn.FUNCTIONS, *CONDITIONALS, "abs"} - {"pi"})
-    return KgenError(f"calls {name}, which kgen cannot compile. Supported functions: {' '.join(names)}")
+    return KgenError(
+        f"calls {name}, which kgen cannot compile. Write it with the elementwise functions in docs/dsl.md, "
+        "or compute it outside and pass it as an argument"
+    )
 
 
 CONDITIONALS: dict[str, Operation] = {

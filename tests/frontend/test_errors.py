@@ -14,7 +14,7 @@ WEIGHTS = np.ones(3)
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: scipy.special.gamma(x), "calls .*gamma, which kgen cannot compile. Supported .* erf "),
+        (lambda x: scipy.special.gamma(x), "calls .*gamma, which kgen cannot compile. Write it with"),
         (lambda x: math.gamma(x), "calls math.gamma, which"),
         (lambda x: sympy.gamma(x), "calls sympy.gamma, which"),
         (lambda x: x / np.sum(x), "calls numpy.sum, which"),

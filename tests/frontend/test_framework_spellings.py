@@ -1,4 +1,6 @@
 import math
+import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -48,6 +50,24 @@ class NewGelu(torch.nn.Module):
 GELU, SEQUENCE = NewGelu(), torch.nn.Sequential(torch.nn.ELU(0.5), torch.nn.Softplus(2))
 
 
+LAYERS_IN_A_LIST = torch.nn.ModuleList([GELU, torch.nn.Sequential(GELU, torch.nn.Tanh())])
+
+
+def _snake(x):
+    return x + torch.sin(x).pow(2)
+
+
+with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+    SCRIPTED = torch.jit.script(_snake)
+
+
+def through_masks(x):
+    y, large = torch.ones_like(x), x > 1
+    y[large] = 1 / x[large]
+    y[x < 0] *= 3
+    return y
+
+
 def in_place(x):
     y = x.clone()
     y.mul_(2).add_(1)
@@ -69,7 +89,13 @@ def in_place(x):
         lambda x: F.softplus(x, 2, 3) + F.hardtanh(x, -3, 0.5) + F.threshold(x, 1, 4) + F.softshrink(x, 1),
         lambda x: torch.special.expit(x) + torch.special.erfc(x) + torch.erf(x) + torch.exp2(x),
         lambda x: GELU(x) + SEQUENCE(x),
+        lambda x: torch.addcmul(x, x, x.sin(), value=0.5) + x.addcdiv(x, x + 9) + x.add(x.cos(), alpha=3),
+        lambda x: torch.sub(x, x.exp(), alpha=2) + torch.div(x, 0.75, rounding_mode="floor") + x.data * x,
+        lambda x: torch.logit(x / 7, eps=0.05) + torch.nan_to_num(x, posinf=3) + torch.erfc_(2 * x),
+        lambda x: x * torch.tensor(0.5, dtype=x.dtype, device=x.device) + x.bool().to(x),
+        lambda x: SCRIPTED(x) + LAYERS_IN_A_LIST[1](x),
         in_place,
+        through_masks,
         GELU,
         SEQUENCE,
         torch.nn.Mish(),
@@ -82,10 +108,40 @@ def test_pytorch_code_traces_as_it_is(function):
     assert_same_as_torch(define(function), function)
 
 
-class Spike(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x):
-        return (x > 0).float()
+TARGETS = (-1, 0, 0.25, 1, 3)
+LOSSES = {
+    "mse_loss": {},
+    "l1_loss": {},
+    "smooth_l1_loss": {"beta": 0.75},
+    "huber_loss": {"delta": 1.5},
+    "soft_margin_loss": {},
+    "hinge_embedding_loss": {"margin": 1.25},
+    "binary_cross_entropy_with_logits": {"weight": torch.tensor(2.0), "pos_weight": torch.tensor(3.0)},
+    "poisson_nll_loss": {"full": True},
+    "kl_div": {"log_target": True},
+}
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        *(partial(getattr(F, name), reduction="none", **options) for name, options in LOSSES.items()),
+        lambda x, y: F.binary_cross_entropy(x.sigmoid(), y.clamp(0, 1), reduction="none"),
+        lambda x, y: F.kl_div(x, y.abs(), reduction="none"),
+        lambda x, y: F.poisson_nll_loss(x * x + 1, y, log_input=False, reduction="none"),
+        lambda x, y: F.margin_ranking_loss(x, x * x, y, margin=0.3, reduction="none"),
+        lambda x, y: F.gaussian_nll_loss(x, y, x * x, full=True, eps=0.3, reduction="none"),
+        torch.nn.BCEWithLogitsLoss(reduction="none"),
+        torch.nn.SmoothL1Loss(reduction="none", beta=0),
+    ],
+)
+def test_elementwise_losses(loss):
+    for target in TARGETS:
+
+        def function(x, y=target):
+            return loss(x, torch.full_like(x, y))
+
+        assert_same_as_torch(define(function), function)
 
 
 WEIGHT = torch.nn.Parameter(torch.tensor(1.0))
@@ -96,10 +152,14 @@ WEIGHT = torch.nn.Parameter(torch.tensor(1.0))
     [
         (lambda x: torch.softmax(x, -1), "calls torch.softmax"),
         (lambda x: torch.max(x), "elementwise"),
-        (lambda x: torch.div(x, 2, rounding_mode="floor"), "elementwise"),
+        (lambda x: F.mse_loss(x, x + 1), 'calls mse_loss with a .*reduction="none"'),
+        (lambda x: F.layer_norm(x, (1,)), "calls torch.nn.functional.layer_norm, which"),
+        (lambda x: x.to(x.device, torch.int32), "int32.*kgen.trunc"),
+        (lambda x: x.to(device="cpu", dtype=torch.long), "int64.*kgen.trunc"),
+        (lambda x: x.type(torch.IntTensor), "int32"),
+        (lambda x: x[x > 0] * 2, r"x\[mask\].*kgen.where"),
         (lambda x: x.to(torch.int32), "kgen.trunc"),
         (lambda x: WEIGHT * x, "being learnt"),
-        (lambda x: Spike.apply(x), "kgen.detach"),
     ],
 )
 def test_what_would_be_wrong_is_refused(function, message):
@@ -114,7 +174,7 @@ def test_jax_code_traces_as_it_is():
     def function(x):
         smooth = jax.nn.gelu(x) + jax.nn.gelu(x, approximate=False) + jax.nn.softplus(x) + jax.nn.swish(x)
         pieces = jnp.where(x > 0, jnp.tanh(x), jnp.clip(x, min=-1)) + jax.nn.relu(x) + jnp.maximum(x, 1)
-        return smooth + pieces + jax.lax.stop_gradient(jax.scipy.special.erf(x))
+        return smooth + pieces + jax.nn.hard_tanh(x) + jax.lax.stop_gradient(jax.scipy.special.erf(x))
 
     for definition in (define(function), define(jax.jit(function))):
         traced = [values(definition, x)[0] for x in POINTS]
