@@ -24,7 +24,12 @@ def forward(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     if state.wants_plain_operations():
         results = plain.run(call, operands, differentiable=True)
     elif state.needs_every_rule():
-        results = Transformable.apply(call, *operands)  # type: ignore[no-untyped-call]
+        try:
+            results = Transformable.apply(call, *operands)  # type: ignore[no-untyped-call]
+        except RuntimeError as error:
+            if "Functionalize" not in str(error):  # that transform takes no Function
+                raise
+            results = plain.run(call, operands, differentiable=True)
     elif _is_recorded(operands):
         results = Recorded.apply(call, *operands)  # type: ignore[no-untyped-call]
     else:
@@ -95,7 +100,7 @@ class Transformable(Recorded):
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor, ...]:
         moving = [place for place, tangent in enumerate(tangents) if tangent is not None]
-        with state.outer_tangents():
+        with state.forward_mode(True):
             slopes = _slopes(ctx.call, [unpack_dual(x).primal for x in ctx.saved_tensors], moving)
             weights = [tangents[place] for place in moving]
             totals: list[Any] = [_weighted_sum(weights, column) for column in zip(*slopes, strict=True)]

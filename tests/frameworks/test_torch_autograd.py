@@ -299,13 +299,29 @@ def test_code_written_for_pytorch_traces_as_it_is():
     assert_close(grad(f(x).sum(), x), grad(existing(x).sum(), x))
 
 
-def test_a_missing_private_guard_only_costs_speed():
+def test_a_missing_private_name_only_costs_speed():
+    """PyTorch needs them itself, so each is hidden only while kgen looks."""
     script = """
-import torch, kgen
-del torch._C._is_torch_function_mode_enabled, torch._C._is_tracing
-x = torch.linspace(-3, 3, 9, requires_grad=True)
-ours, theirs = (torch.autograd.grad(f(x).sum(), x) for f in (kgen.activations.mish, torch.nn.functional.mish))
-torch.testing.assert_close(ours, theirs)
+import importlib, torch, kgen.torch
+from torch.autograd import forward_ad
+from kgen.torch import autograd, kernels, state
+
+x = torch.linspace(-3, 3, 9, dtype=torch.float64, requires_grad=True)
+
+def results(f):
+    with forward_ad.dual_level():
+        tangent = forward_ad.unpack_dual(f(forward_ad.make_dual(x, x.cos()))).tangent
+    twice = torch.func.jacfwd(torch.func.jacfwd(f))(x)
+    return f(x), torch.autograd.grad(f(x).sum(), x), tangent, twice
+
+names = "_are_functorch_transforms_active _is_tracing _len_torch_dispatch_stack"
+names += " _is_torch_function_mode_enabled _AutoDispatchBelowAutograd _current_level _set_fwd_grad_enabled"
+for name in names.split():
+    home = torch._C if hasattr(torch._C, name) else forward_ad
+    hidden = vars(home).pop(name)
+    importlib.reload(state), importlib.reload(kernels), autograd._connect.cache_clear()
+    setattr(home, name, hidden)
+    torch.testing.assert_close(results(kgen.activations.mish), results(torch.nn.functional.mish), msg=name)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
