@@ -153,6 +153,8 @@ class _Judge:
         def rounded(node: Node) -> Node | None:
             if node.is_condition or node.op in _EXACT or node.number == FLOAT32.round(node.number or 0):
                 return None
+            if node.op is Op.VAR and self.narrowest == FORMATS["float64"]:
+                return None
             # Libraries compute some functions by a difference, such as ndtr from 1 + erf.
             return node * scale + shift if node.op is Op.CALL else node * scale
 

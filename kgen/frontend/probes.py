@@ -27,7 +27,7 @@ def probes(formulas: Sequence[Node], names: Sequence[str], most: int) -> Floats:
     numbers = list(_USUAL)
     distinct = dict.fromkeys(map(float, constants))
     for constant in distinct:
-        numbers += [sign * factor * constant + 0.0 for factor in (1, 1.07, 0.93) for sign in (1, -1)]
+        numbers += [sign * factor * constant + 0.0 for factor in (1.07, 0.93, 1) for sign in (1, -1)]
     sizes = [size for size in distinct if size][:_MOST_PAIRED]
     numbers += [sign * a / b for a, b in permutations(sizes, 2) if abs(a / b) < _LARGEST for sign in (1, -1)]
     count = max(len(_USUAL), min(_MOST_CANDIDATES, _MOST_VALUES // len(nodes)))

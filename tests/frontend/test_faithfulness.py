@@ -64,7 +64,7 @@ def on_a_far_branch(x):
         (lambda x: 2 * x if hasattr(x, "shape") else x, "on float64 arrays"),
         (lambda x: 2 * x if type(x) is float else x, "on floats"),
         (lambda x: 1 if (x > 0) is (x > 1) else x, "`is`"),
-        (on_a_far_branch, "at x=4321.0"),
+        (on_a_far_branch, "at x=4623.47"),
         (two_names, r"returns 1.74 on float64 arrays at x=0.37, .* gives 0.74. .*z = z \+ 1"),
         (lambda x: x * next(COUNTER), "changing state"),
         (lambda x: np.exp(x) * ((x > 0) + (x > 1)), "boolean arrays"),
