@@ -14,7 +14,7 @@ from kgen.frontend.formats import FORMATS, rounded_to
 from kgen.frontend.paths import active
 from kgen.frontend.slopes import passing_through
 from kgen.frontend.spellings import on_values, spelled
-from kgen.frontend.traced_types import WORKING, TracedLimits, TracedType, name_of_type
+from kgen.frontend.traced_types import OPERANDS, TracedLimits, TracedType, name_of_type
 from kgen.frontend.tracer import Tracer, node_of, traced
 
 _NARROW = [name for name, format in FORMATS.items() if format.is_narrow]
@@ -25,13 +25,13 @@ def _cast(x: Any, name: str | None) -> Any:
     if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim):
         return for_each(lambda item: _cast(item, name), [x], {})
     node, trace = node_of(x), active()
-    own = x.type_name if type(x) is Tracer else WORKING
+    own = x.type_name if type(x) is Tracer else OPERANDS
     name = name or own
     if v.is_counted(node):  # every type holds 0 and 1
         pass
     elif name == "bool":
         node = v.counted(v.holds(node))
-    elif name not in (*FORMATS, WORKING):
+    elif name not in (*FORMATS, OPERANDS):
         advice = "" if "float" in name or "complex" in name else " To drop the fraction, use kgen.trunc"
         raise KgenError(f"a formula cannot convert to {name}.{advice}")
     elif name in _NARROW:
@@ -40,7 +40,7 @@ def _cast(x: Any, name: str | None) -> Any:
     if name in FORMATS:
         trace.notes.narrowest = min(trace.notes.narrowest, FORMATS[name])
     result = traced(node)
-    result.type_name = name if name in FORMATS else WORKING
+    result.type_name = name if name in FORMATS else OPERANDS
     return result
 
 
@@ -88,7 +88,7 @@ def _finfo(library: str) -> None:
     @on_values
     def finfo(dtype: Any) -> Any:
         name, module = name_of_type(dtype), sys.modules[library]
-        if name == WORKING:
+        if name == OPERANDS:
             active().notes.reads_type = True
             return TracedLimits(traced)
         return module.finfo(getattr(module, name))

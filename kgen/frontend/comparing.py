@@ -36,7 +36,7 @@ def compare(call: Caller, names: Sequence[str], formulas: Sequence[Node], trace:
     """Raises if `call`, which takes the operands `names`, computes something else than `formulas`."""
     notes = trace.notes
     inspects, catches = notes.constructs()
-    kinds = [] if notes.calls_activations else kinds_for(notes, inspects, catches)
+    kinds = [] if notes.unseen_activations > 0 else kinds_for(notes, inspects, catches)
     if not kinds:
         return
     most = min(max(_MOST_STEPS // (trace.longest + 1), _FEWEST_PROBES), _MOST_PROBES)

@@ -128,7 +128,7 @@ def _parameters(function: Callable[..., Any]) -> list[Parameter]:
     for starred in declared:
         if starred.kind is Parameter.VAR_POSITIONAL and _reads(function, starred.name):
             raise KgenError(
-                f"has {starred}, and a formula has a fixed number of operands. "
+                f"has *{starred.name}, and a formula has a fixed number of operands. "
                 "Name each one, as in `def f(x, a, b)`, or take a vector with sizes="
             )
     parameters = [p for p in declared if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]

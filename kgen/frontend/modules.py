@@ -7,6 +7,7 @@ from typing import Any
 from kgen.errors import KgenError
 
 _HOOKS = re.compile(r"_(forward|backward)(_pre)?_hooks")
+_ALL_STATE = re.compile(r"(_|named_|get_)?(parameter|buffer)s?|state_dict")
 
 
 def is_module(value: Any) -> bool:
@@ -33,8 +34,9 @@ def refuse_state(module: Any, name: Any, value: Any) -> None:
             "Make an activation for each mode, and choose between them outside"
         )
     torch = sys.modules["torch"]
-    if isinstance(value, torch.Tensor) and vars(module).get(name) is not value:
-        kind = "a parameter that is being learnt" if isinstance(value, torch.nn.Parameter) else "a buffer"
+    is_tensor = isinstance(value, torch.Tensor) and vars(module).get(name) is not value
+    if is_tensor or (_ALL_STATE.fullmatch(str(name)) and (callable(value) or isinstance(value, dict))):
+        kind = "a parameter that is being learnt" if isinstance(value, torch.nn.Parameter) else "its state"
         raise KgenError(
             f"reads {shown}, {kind}, which may change later. "
             "Pass it as an argument, and hold it with kgen.torch.Module"

@@ -22,8 +22,9 @@ class Notes:
     reads_type: bool = False  # `x.dtype`
     reads_changed_value: bool = False  # a value from before `+=`, which an array would have lost
     inverts: bool = False  # `~`, which is no negation on Python's booleans
-    calls_activations: bool = False  # they would compile on plain operands
-    has_compiled_helpers: bool = False  # so would those under `numba.njit` or `jax.jit`
+    # Activations and what is under `numba.njit` or `jax.jit` would compile, so only the copy may be run.
+    has_compiled_helpers: bool = False
+    unseen_activations: int = 0  # calls that pass no stand-in, and would compile in the copy too
     # Variables that must be gone from the finished formula, each with the complaint if it is not.
     placeholders: dict[str, str] = field(default_factory=dict)
 
@@ -38,4 +39,4 @@ class Notes:
             names.update(code.co_names)
             counts.update(dis.opname[byte] for byte in code.co_code[::2])
         inspects = bool(names & _TYPE_TESTS or counts["IS_OP"] or counts["MATCH_CLASS"])
-        return inspects, counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]
+        return inspects, "suppress" in names or counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kgen.frontend.formats import FORMATS
 from kgen.frontend.notes import Notes
 from kgen.frontend.paths import Trace, current
 from kgen.ir.dtypes import FLOAT32, FLOAT64, DType
@@ -40,7 +41,7 @@ def kinds_for(notes: Notes, inspects: bool, catches: bool) -> list[Kind]:
     """Plain floats come first."""
     number = np.float64 if notes.inverts else float
     kinds = [Kind("floats", FLOAT64, partial(_on_operands, number, number), "torch" not in notes.libraries)]
-    dtypes = (FLOAT64, FLOAT32) if notes.reads_type else (FLOAT64,)
+    dtypes = (FLOAT64, FLOAT32) if notes.reads_type or notes.narrowest != FORMATS["float64"] else (FLOAT64,)
     if "jax" in notes.libraries:
         # A run starts JAX's backends and compiles each step, and JAX has neither state nor changes in place.
         array = partial(sys.modules["jax"].numpy.asarray, dtype="float32")

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
+from types import MethodType
 from typing import Any, TypeAlias, TypeVar
 
 # Takes formula nodes in place of numbers, and other options as they came. Gives a node.
@@ -52,6 +53,11 @@ def on_values(operation: T) -> T:
 
 def operation_of(function: Any) -> Operation | None:
     """What a library's function does to formulas."""
+    if type(function) is MethodType:  # of a library's one instance, such as scipy.stats.norm
+        for owner, operations in _operations.items():
+            module, _, name = owner.rpartition(".")
+            if module in sys.modules and vars(sys.modules[module]).get(name) is function.__self__:
+                return operations.get(function.__name__)
     for module, operations in _operations.items():
         if module in sys.modules:
             known = _by_identity(module, len(vars(sys.modules[module])), len(operations))

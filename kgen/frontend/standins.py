@@ -22,7 +22,9 @@ from kgen.frontend.custom_gradients import custom_gradient
 from kgen.frontend.modules import forward_of, is_module, refuse_state
 from kgen.frontend.notes import Notes
 from kgen.frontend.origins import is_library, is_library_code, package_of
+from kgen.frontend.paths import current
 from kgen.frontend.spellings import on_sequences, operation_of
+from kgen.frontend.symbolic import inline
 from kgen.frontend.traced_types import TracedType
 from kgen.frontend.tracer import Tracer, call, has_tracer
 from kgen.frontend.vector_calls import call_on_vectors
@@ -177,9 +179,13 @@ def _may_hold_code(value: Any) -> bool:
     return callable(value) or type(value) in (list, tuple, dict) or hasattr(value, "__dict__")
 
 
+def _is_activation(value: Any) -> bool:
+    return package_of(type(value).__module__) == "kgen" and hasattr(type(value), "applied")
+
+
 def _needs_stand_in(value: Any) -> bool:
     kind = value if isinstance(value, type) else type(value)
-    if isinstance(value, ModuleType | SimpleNamespace) or is_module(value):
+    if isinstance(value, ModuleType | SimpleNamespace) or is_module(value) or _is_activation(value):
         return True
     if not is_library(kind.__module__):
         return not (
@@ -231,6 +237,8 @@ class StandIn:
         kind = type(original)
         if isinstance(original, type) and not is_library(original.__module__):
             return translate(original(*args, **options))
+        if _is_activation(original):
+            return _call_activation(original, args, options)
         is_users = not isinstance(original, type) and not is_library(kind.__module__) and callable(original)
         if is_users or is_module(original):
             return translate(entry_point(original))(*args, **options)
@@ -270,6 +278,17 @@ def entry_point(function: Any) -> Any:
     if is_module(function):
         return forward_of(function) if is_library_code(method.__globals__) else function.__call__
     return function if is_library(type(function).__module__) else function.__call__
+
+
+def _call_activation(f: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """On plain operands it would compile, so the comparison takes its formula step by step."""
+    trace = current.get()
+    if trace and trace.is_plain:
+        return inline(f.applied, f.__signature__.bind(*args, **options).arguments)
+    if trace and not f.definition.vectors and has_tracer([*args, *options.values()]):
+        trace.notes.has_compiled_helpers = True
+        trace.notes.unseen_activations -= 1
+    return f(*args, **options)
 
 
 def _real_type(value: Any, home: str) -> Any:

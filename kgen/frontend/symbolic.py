@@ -37,7 +37,7 @@ def inline(definition: Definition, operands: Mapping[str, Any]) -> Any:
         raise TypeError(f"{definition.name}() is missing {', '.join(missing)}")
 
     if trace := current.get():
-        trace.notes.calls_activations = True
+        trace.notes.unseen_activations += 1
 
     def substituted(*nodes: Node) -> list[Node]:
         replacements = dict(zip(map(var, given), nodes, strict=True))

@@ -1,22 +1,36 @@
-"""What `x.dtype` is on a traced value. A formula serves both working types, so it may not be known yet."""
+"""What `x.dtype` is on a traced value. One formula serves every type, so it may not be known yet."""
 
+import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from kgen.errors import KgenError
+from kgen.frontend.formats import FORMATS, Format
 from kgen.frontend.paths import active
-from kgen.functions.markers import by_type
-from kgen.ir.node import Node, const
+from kgen.functions.markers import OPERAND_TYPES, by_type
+from kgen.ir.node import Node, equal
 
-WORKING = "the working type"
-_WIDENING = ("float32", WORKING, "float64")  # every other float type is narrower
+OPERANDS = "the operands' type"
+_WIDENING = ("float32", OPERANDS, "float64")  # every other float type is narrower
+_LIMITS: dict[str, Callable[[Format], float]] = {
+    "eps": lambda format: format.epsilon,
+    "epsneg": lambda format: format.epsilon / 2,
+    "max": lambda format: format.max,
+    "min": lambda format: -format.max,
+    "tiny": lambda format: format.tiny,
+    "smallest_normal": lambda format: format.tiny,
+    "smallest_subnormal": lambda format: format.tiny * format.epsilon,
+    "resolution": lambda format: 10.0 ** math.ceil(math.log10(format.epsilon)),
+    "nmant": lambda format: format.fraction_bits,
+    "bits": lambda format: 2 + format.fraction_bits + (1 - format.least_exponent).bit_length(),
+}
 
 
 class TracedType:
-    """The operands' working type, or the type that a value was converted to."""
+    """The operands' type at the call, or the type that a value was converted to."""
 
     is_floating_point = True
     kind = "f"
@@ -30,12 +44,14 @@ class TracedType:
     def __eq__(self, other: object) -> bool:
         """Like an `if`, this tries both answers."""
         names = {self.type_name, name_of_type(other)}
-        if WORKING not in names or len(names) == 1:
+        if OPERANDS not in names or len(names) == 1:
             return len(names) == 1
-        if names.isdisjoint(("float32", "float64")):
+        (name,) = names - {OPERANDS}
+        if name not in OPERAND_TYPES:
             return False
         frame = sys._getframe(1)
-        return active().decide(by_type(0, 1) > 0, (frame.f_code, frame.f_lasti)) == ("float64" in names)
+        holds = equal(by_type(*range(len(OPERAND_TYPES))), OPERAND_TYPES.index(name))
+        return active().decide(holds, (frame.f_code, frame.f_lasti))
 
     def __hash__(self) -> NoReturn:
         raise KgenError("x.dtype is used as a key, and is not known yet. Compare it with ==, or use finfo")
@@ -47,15 +63,15 @@ class TracedType:
 
     @property
     def type(self) -> Any:
-        return (lambda number: number) if self.type_name == WORKING else self.dtype.type
+        return (lambda number: number) if self.type_name == OPERANDS else self.dtype.type
 
     @property
     def for_constants(self) -> str:
-        return "float64" if self.type_name == WORKING else self.type_name
+        return "float64" if self.type_name == OPERANDS else self.type_name
 
 
 class TracedLimits:
-    """`finfo` of the working type."""
+    """`finfo` of the operands' type."""
 
     def __init__(self, traced: Any) -> None:
         self._traced = traced
@@ -66,7 +82,9 @@ class TracedLimits:
 
 def limit(name: str) -> Node:
     """One of `finfo`'s numbers."""
-    return by_type(*(const(float(getattr(np.finfo(each), name))) for each in ("float32", "float64")))
+    if name not in _LIMITS:
+        raise KgenError(f"reads finfo's {name}, which kgen lacks. It has {', '.join(_LIMITS)}")
+    return by_type(*(_LIMITS[name](FORMATS[each]) for each in OPERAND_TYPES))
 
 
 def name_of_type(dtype: Any) -> str:
@@ -82,7 +100,7 @@ def name_of_type(dtype: Any) -> str:
 
 def promoted(names: Iterable[str]) -> str:
     """The type of a result, from its operands'."""
-    distinct = set(names) or {WORKING}
+    distinct = set(names) or {OPERANDS}
     if len(distinct) == 1:
         return distinct.pop()
     return max(distinct & {*_WIDENING}, key=_WIDENING.index, default="float32")

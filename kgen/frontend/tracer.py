@@ -17,7 +17,7 @@ from kgen.frontend.constants import constant
 from kgen.frontend.paths import Trace, active, current
 from kgen.frontend.slopes import held, passing_through
 from kgen.frontend.spellings import Operation, method_named, operation_of
-from kgen.frontend.traced_types import WORKING, TracedType, promoted
+from kgen.frontend.traced_types import OPERANDS, TracedType, promoted
 from kgen.ir.graph import rewrite
 from kgen.ir.node import Node, select, var
 from kgen.ir.ops import Op
@@ -62,7 +62,7 @@ def traced(node: Node, operands: Iterable[Any] = ()) -> Tracer:
     """The result of an operation on `operands`."""
     result = Tracer(node if is_recording() else held(node), active())
     numbers = [x for x in operands if type(x) is Tracer and not v.is_counted(x.node)]
-    if any(x.type_name != WORKING for x in numbers):
+    if any(x.type_name != OPERANDS for x in numbers):
         result.type_name = promoted(x.type_name for x in numbers)
     return result
 
@@ -111,7 +111,7 @@ class Tracer:
     def __init__(self, node: Node, trace: Trace) -> None:
         self.node = node
         self.trace = trace
-        self.type_name = WORKING
+        self.type_name = OPERANDS
         self.base: Tracer | None = None  # whose memory `x.data` and `x.detach()` share
         self.is_superseded = False  # by `+=`
 

@@ -1,8 +1,9 @@
 """Calls that tracing leaves in a formula, and that are gone before it is compiled. The DSL lacks them."""
 
+from functools import reduce
+from operator import or_
 from typing import NoReturn
 
-from kgen.ir.dtypes import FLOAT32, DType
 from kgen.ir.function import Function
 from kgen.ir.graph import rewrite
 from kgen.ir.node import Node, apply, const
@@ -25,20 +26,22 @@ with_slope = Function(
     arity=3,
 )
 
-# by_type(single, double) is one constant in float32, and the other in float64 and in mathematics.
+# by_type(...) has a constant for each type of operands, and is the last of them in mathematics.
+OPERAND_TYPES = ("float16", "bfloat16", "float32", "float64")
 by_type = Function(
     "by_type",
-    exact=lambda single, double: double,
-    partials=lambda single, double: (None, None),
+    exact=lambda *constants: constants[-1],
+    partials=lambda *constants: (None,) * len(constants),
     expand=_never_expanded,
-    range=lambda single, double: single | double,
-    definition=lambda single, double: double,
-    arity=2,
+    range=lambda *spans: reduce(or_, spans),
+    definition=lambda *constants: constants[-1],
+    arity=len(OPERAND_TYPES),
 )
 
 MARKERS = {marker.name: marker for marker in (with_slope, by_type)}
 
 
-def in_type(formula: Node, dtype: DType) -> Node:
-    """The formula with the constants of one working type."""
-    return rewrite(formula, lambda node: node.args[dtype != FLOAT32] if node.value is by_type else None)
+def in_type(formula: Node, dtype: object) -> Node:
+    """The formula with the constants for one type of operands, given by name or as any library has it."""
+    place = OPERAND_TYPES.index(str(dtype).removeprefix("torch."))
+    return rewrite(formula, lambda node: node.args[place] if node.value is by_type else None)

@@ -199,7 +199,7 @@ def test_a_compiled_spike_is_exact_and_has_its_surrogate_slope():
         ours, theirs = run(u), Spike.apply(u, 25)
         assert torch.equal(ours, theirs)
         torch.testing.assert_close(*(torch.autograd.grad(y.sum(), u) for y in (ours, theirs)))
-    assert kgen.activation(f.expr).grad(0.2) == pytest.approx(1 / 36)
+    assert kgen.activation(f.bind(slope=25).expr).grad(0.2) == pytest.approx(1 / 36)
 
 
 def with_backward(rule):
@@ -257,7 +257,8 @@ def two_names(x):
         (with_backward(lambda ctx, g: g if g > 0 else 2 * g), "not proportional"),
         (lambda x: Spike.apply(x, 1) * torch.rand_like(x), "rand_like"),
         (Stateful(lambda self, x: 2 * x if self.training else x), "reads Stateful.training"),
-        (Stateful(lambda self, x: x - self.mean), "reads Stateful.mean, a buffer"),
+        (Stateful(lambda self, x: x - self.mean), "reads Stateful.mean, its state"),
+        (Stateful(lambda self, x: x - next(self.buffers())), "reads Stateful.buffers"),
         (Stateful(lambda self, x: x * scale_unseen(self.gain)), "reads Stateful.gain, a parameter"),
         (Stateful(lambda self, x: x * self.squared), "reads Stateful.gain"),
         (Stateful(lambda self, x: x * self.gains[0].detach()), "reads ParameterList.0"),

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 import kgen
 from kgen import functions as fn
 from kgen.frontend import define
+from kgen.functions.markers import in_type
 from kgen.ir.node import isnan, select, var
 
 X = var("x")
@@ -119,7 +120,7 @@ def test_comparing_compiles_nothing(monkeypatch):
     monkeypatch.setattr(kgen.Activation, "routine", None)
     assert formula(lambda x: kgen.cosh(x) + kgen.activations.tanh(x)).variables == {"x"}
     with pytest.raises(kgen.KgenError, match="on floats"):
-        define(lambda x: kgen.cosh(x) if isinstance(x, float) else kgen.sinh(x))
+        define(lambda x: kgen.cosh(x) if isinstance(x, float) else kgen.activations.mish(x))
 
 
 def test_a_number_differs_from_itself_if_it_is_nan():
@@ -144,6 +145,15 @@ def test_finfo_is_that_of_the_call(dtype):
     p = np.array([-math.inf, 0, 0.5, 1, math.inf, math.nan], dtype)
     f = pickle.loads(pickle.dumps(kgen.activation(function)))
     assert_array_equal(f(p), function(p), strict=True)
+
+
+@pytest.mark.parametrize(
+    "name", ["eps", "epsneg", "max", "min", "tiny", "smallest_subnormal", "resolution", "nmant", "bits"]
+)
+def test_finfo_has_numpys_numbers(name):
+    traced = formula(lambda x: getattr(np.finfo(x.dtype), name))
+    for dtype in ("float16", "float32", "float64"):
+        assert np.dtype(dtype).type(float(in_type(traced, dtype).number)) == getattr(np.finfo(dtype), name)
 
 
 def around_every_number(narrow, dtype):
