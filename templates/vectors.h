@@ -104,7 +104,10 @@ struct Later { [[maybe_unused]] static constexpr bool now = false; };
 template <class Kernel, class... V> KGEN_OUTLINE void one_vector(const Kernel& kernel, V&... operands) {
   kernel(operands...);
 }
-template <class Kernel, class V> KGEN_INLINE V subroutine(V a) { one_vector(Kernel(), a, a); return a; }
+template <class Kernel, class V, class... W> KGEN_INLINE V subroutine(V a, W... others) {
+  one_vector(Kernel(), a, others..., a);
+  return a;
+}
 
 // Those lanes are a mask, or its opposite, which is then inverted only if there are any.
 template <class M> KGEN_INLINE M mask_of(const M& mask) { return mask; }

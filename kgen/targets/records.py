@@ -6,7 +6,7 @@ from kgen.ir.target import Target
 _FUSED = frozenset({Op.FMA, Op.FMS, Op.FNMA})
 _ROUNDING = frozenset({Op.ROUND, Op.FLOOR})
 _EXPONENTS = frozenset({Op.REDUCE, Op.SCALE, Op.EXPONENT, Op.MANTISSA})
-_X86 = "KGEN_GNU && defined(__x86_64__)"
+_X86 = "KGEN_X86"
 
 # Costs are from Zen 5.
 AVX512 = Target(
