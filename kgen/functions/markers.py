@@ -4,6 +4,7 @@ from functools import reduce
 from operator import or_
 from typing import NoReturn
 
+from kgen.ir.dtypes import DType
 from kgen.ir.function import Function
 from kgen.ir.graph import rewrite
 from kgen.ir.node import Node, apply, const
@@ -41,7 +42,11 @@ by_type = Function(
 MARKERS = {marker.name: marker for marker in (with_slope, by_type)}
 
 
-def in_type(formula: Node, dtype: object) -> Node:
-    """The formula with the constants for one type of operands, given by name or as any library has it."""
-    place = OPERAND_TYPES.index(str(dtype).removeprefix("torch."))
+def in_type(formula: Node, dtype: DType, first: object = None) -> Node:
+    """The formula with the constants of a working type, or of the `first` operand's half precision.
+
+    The results' type cannot tell, since frameworks ask for the slopes of half-precision operands in float32.
+    """
+    name = str(first).removeprefix("torch.")
+    place = OPERAND_TYPES.index(name if name in OPERAND_TYPES[:2] else dtype.name)
     return rewrite(formula, lambda node: node.args[place] if node.value is by_type else None)
