@@ -7,13 +7,25 @@ PYTHON := $(VENV)/bin/python
 needs = $(VENV)/installed-$(1)
 endif
 
-.PHONY: demo test lint bench verify fuzz
+.PHONY: demo test test-windows test-free-threaded lint bench verify fuzz
 
 demo: $(call needs,core)
 	$(PYTHON) examples/demo.py
 
 test: $(call needs,test)
 	$(PYTHON) -m pytest -n auto --dist worksteal $(ARGS)
+
+# These two need micromamba, and keep what they install in build/. The first also needs Wine, MinGW and Clang.
+test-windows: $(call needs,test)
+	tests/windows/run $(PYTHON) $(ARGS)
+
+test-free-threaded: build/free-threaded/installed
+	build/free-threaded/bin/python -m pytest $(or $(ARGS),tests/runtime)
+
+build/free-threaded/installed: pyproject.toml
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge python-freethreading=3.14 pip
+	$(@D)/bin/python -m pip install --quiet --editable ".[bfloat16]" pytest hypothesis scipy pandas xarray "dask[array]"
+	touch $@
 
 lint: $(call needs,lint)
 	$(PYTHON) -m ruff check .

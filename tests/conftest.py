@@ -2,8 +2,12 @@
 
 import os
 import tempfile
+from importlib.util import find_spec
 
 import pytest
+
+# The runs under Wine and on free-threaded Python have no frameworks.
+collect_ignore_glob = [] if find_spec("torch") else ["frameworks/*", "*/test_torch*.py"]
 
 
 def pytest_configure(config):

@@ -3,6 +3,7 @@
 import platform
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 CROSS = "aarch64-linux-gnu-g++"
 # For a platform whose C library is not installed.
 FREESTANDING = ["-ffreestanding", "-isystem", Path(__file__).parent / "exporting" / "freestanding"]
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals, a shell or file modes")
 
 
 def require(*programs):

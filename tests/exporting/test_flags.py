@@ -1,5 +1,6 @@
 """Exported code stays right under the flags of the project that it is dropped into."""
 
+import numpy as np
 import pytest
 from codegen_programs import differing
 from exported_programs import build, calls_of, operands, results, write_main
@@ -61,6 +62,19 @@ def test_inline_overloads_in_a_loop_built_with_ofast(family, target, tmp_path):
     features = {AVX512: ["-mavx512f", "-mavx512dq"], AVX2: ["-mavx2", "-mfma"], NEON: []}[target]
     run(*compiler, *STRICT, *OFAST, *features, "own.cpp", "main.cpp", "-o", "main", cwd=tmp_path)
     assert_same_bits([*emulator, tmp_path / "main"], target)
+
+
+def test_tails_that_pass_through_subnormals_hold_under_flush_to_zero(tmp_path):
+    tails = {
+        "a": kgen.activation(lambda x: kgen.log(kgen.erfc(x)), name="a"),
+        "b": kgen.activation(lambda x: kgen.log(kgen.log(1 + kgen.exp(x))), name="b"),
+    }
+    calls, target = calls_of(tails.values(), ["float32"], grad=False), runnable_targets()[0]
+    kgen.export(tails, tmp_path, targets=[target.name], dtypes=["float32"], grad=False)
+    write_main(tmp_path, calls)
+    data = np.tile(np.r_[np.linspace(8, 11, 650), np.linspace(-110, -80, 651)], (3, 1))
+    for call, got in results(build(tmp_path, "g++", OFAST)[target], calls, data):
+        np.testing.assert_allclose(got, call.f(data[0].astype(np.float32).astype(float)), rtol=5e-7)
 
 
 def test_sanitizers_in_a_debug_build(tmp_path):

@@ -37,16 +37,17 @@ def repository(folder):
 @pytest.mark.parametrize("source", [wheel, repository])
 def test_an_install_compiles_and_exports(source, tmp_path):
     home = tmp_path / "environment"
-    venv.create(home, symlinks=True)
+    venv.create(home, symlinks=os.name == "posix")
     # A folder that a .pth file names is not searched for more of them, so an editable kgen stays unseen.
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
-    python = home / "bin" / "python"
+    scripts = Path(sysconfig.get_path("scripts", "venv", {"base": home}))
+    python = scripts / "python"
     away = {"cwd": tmp_path, "env": {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}}
     run(python, *PIP[1:], "install", *OFFLINE, "--ignore-installed", source(tmp_path), **away)
 
     assert run(python, "-c", USE, **away).strip() == b"[0. 8.] [ 0. 12.]"
-    run(home / "bin" / "kgen", "export", "relu", "-o", "out", **away)
+    run(scripts / "kgen", "export", "relu", "-o", "out", **away)
     assert "relu_f32" in next((tmp_path / "out").glob("*.cpp")).read_text()
     if source is wheel:
         installed = packages / "kgen" / "templates"

@@ -6,8 +6,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from toolchains import posix_only
 
 from kgen.runtime import cache
+from kgen.system import host
 
 
 @pytest.fixture(autouse=True)
@@ -24,9 +26,14 @@ def fetch(key, content=b"x" * 1000):
     return not made
 
 
-def test_an_entry_is_made_once_and_is_private(folder):
+def test_an_entry_is_made_once():
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(fetch, ["a"] * 8)) == [False] + [True] * 7
+
+
+@posix_only
+def test_an_entry_is_private(folder):
+    fetch("a")
     assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
 
 
@@ -37,7 +44,7 @@ def test_an_entry_is_made_once_and_is_private(folder):
         lambda path, other: os.truncate(path, 0),
         lambda path, other: path.write_bytes(path.read_bytes()[:-1] + b"y"),
         lambda path, other: shutil.copy(other, path),
-        lambda path, other: path.chmod(0o666),
+        pytest.param(lambda path, other: path.chmod(0o666), marks=posix_only),
         lambda path, other: shutil.rmtree(path.parent),
     ],
     ids=["cut short", "emptied", "overwritten", "swapped", "open to others", "cache deleted"],
@@ -52,7 +59,9 @@ def test_a_damaged_entry_is_made_again(folder, damage):
 
 def test_another_users_entry_is_not_trusted(folder, monkeypatch):
     fetch("a")
-    if os.geteuid() == 0:
+    if host.checksum_key():
+        monkeypatch.setattr(host, "checksum_key", lambda: b"another user's")
+    elif os.geteuid() == 0:
         os.chown(*folder.iterdir(), 12345, -1)
     else:
         monkeypatch.setattr(os, "geteuid", lambda: 12345)

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import sys
+import sysconfig
 import threading
 import time
 import uuid
@@ -10,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
+from toolchains import posix_only
 
 import kgen
 from kgen.runtime import threads
@@ -49,6 +52,23 @@ def test_calls_from_many_threads():
         assert all(pool.map(lambda k: np.array_equal(mix(operands[k % 4], X[0]), expected[k % 4]), range(64)))
 
 
+def test_threads_never_get_each_others_results():
+    """Results this large are reused once they are freed. Free-threaded Python has no GIL to keep order."""
+    x = np.ones(1 << 17, np.float32)
+
+    def is_always_own(k):
+        return all((mix(x * k, 2.0)[::4096] == 2 * k - 2).all() for _ in range(1500))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(is_always_own, range(8)))
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_free_threaded_python_stays_so():
+    mix(X, X)
+    assert not sys._is_gil_enabled()
+
+
 def test_a_call_releases_the_gil():
     x, row = np.broadcast_to(X[0], (400_000, 1001)), X[0]
     mix.vjp(x[:2], row, row)
@@ -64,6 +84,7 @@ def test_a_call_releases_the_gil():
     assert turns > 3
 
 
+@posix_only
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="counts threads in /proc")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_starts_threads_of_its_own_and_obeys_threadpoolctl():
@@ -78,6 +99,7 @@ def test_a_forked_child_starts_threads_of_its_own_and_obeys_threadpoolctl():
     assert in_a_child(child)
 
 
+@posix_only
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_can_compile_although_its_parent_was_compiling():
     from kgen.numerics.balls import precision
