@@ -241,7 +241,10 @@ class Tracer:
 
 
 def _no_look_up() -> KgenError:
-    return KgenError("formulas are elementwise, with no indexing or look-up. Choose with kgen.where or `if`")
+    return KgenError(
+        "formulas are elementwise, with no indexing or look-up. Choose with kgen.where or `if`. "
+        'For a vector operand, give its length, as in sizes={"y": 3}'
+    )
 
 
 def _condition_of(mask: Any) -> Node:
