@@ -8,7 +8,7 @@ import math
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from operator import add
 from typing import Any
 
@@ -64,6 +64,9 @@ class Stack:
         return _rows(both, 0, shapes[0]), _rows(both, math.prod(shapes[0]), shapes[1])
 
     def sum(self, names: Names, operands: tuple[Any, ...], axis: Any) -> Any:
+        is_usual = axis is None and operands and type(operands[0]) is np.ndarray and names in self._layouts
+        if is_usual and (result := self._natively(names, operands, None, _ALL_AXES)) is not NotImplemented:
+            return result
         components, values = self.flatten(names, operands)
         axes = None if axis is None else _normalized(axis, max([0, *map(_rank, values)]))
         if axes == ():
@@ -116,13 +119,11 @@ class Stack:
             components = tuple(each for name in names for each in self.vectors.get(name, (name,)))
             sizes = [len(self.vectors.get(name, ())) for name in names]
             lists = (array("q", each).tobytes() for each in (sizes, self.shape, self.cells))
-            self._layouts[names] = self.flat.routine(components), *lists
+            self._layouts[names] = self.flat.routine(components), *lists, bytearray(8)
         return self._layouts[names]
 
     def _natively(self, names: Names, operands: tuple[Any, ...], out: Any, summed: int) -> Any:
-        from kgen.runtime import native
-
-        return native.module().call_stacked(self.layout(names), operands, out, summed)
+        return _native_call()(self.layout(names), operands, out, summed)
 
     def _on_converted(self, names: Names, operands: tuple[Any, ...], summed: int) -> Any:
         converted = arrays.as_floats(operands)
@@ -139,6 +140,13 @@ class Stack:
     def _deliver(self, result: Any, out: Any) -> Any:
         is_rows = isinstance(out, tuple | list) and self.shape
         return arrays.deliver(tuple(result) if is_rows else result, out)
+
+
+@cache
+def _native_call() -> Any:
+    from kgen.runtime import native  # at the first call, so that `import kgen` stays quick
+
+    return native.module().call_stacked
 
 
 def split(vector: Any, size: int, expectation: str) -> Sequence[Any]:

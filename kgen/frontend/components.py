@@ -47,6 +47,9 @@ class Vector(np.ndarray[Any, Any]):
 
         return method
 
+    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+        return self.copy() if np.dtype(dtype) == object else self.__getattr__("astype")(dtype)
+
     def mean(self, axis: int | None = None, **_: Any) -> Any:  # type: ignore[override]
         return self.sum(axis) / (self.size if axis is None else self.shape[axis])
 

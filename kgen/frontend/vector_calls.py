@@ -96,3 +96,13 @@ def _softmax(a: Any, axis: Node | None = None, dim: Node | None = None) -> tuple
     peak = _peak(terms)
     shifted = [fn.exp(term - peak) for term in terms]
     return tuple(term / reduce(add, shifted) for term in shifted)
+
+
+@spelled("scipy.special.log_softmax", "torch.log_softmax", "torch.nn.functional.log_softmax")
+@spelled("jax.nn.log_softmax")
+@on_sequences
+def _log_softmax(a: Any, axis: Node | None = None, dim: Node | None = None) -> tuple[Node, ...]:
+    terms = _along(a, axis, dim)
+    peak = _peak(terms)
+    total = reduce(add, [fn.exp(term - peak) for term in terms])
+    return tuple(term - peak - fn.log(total) for term in terms)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from kgen.errors import KgenError
 from kgen.frontend.components import has_vector, making_vectors, vector_of
 from kgen.frontend.definition import Definition, check_sizes
 from kgen.frontend.from_python import from_python
@@ -75,9 +76,12 @@ def _regrouped(
     positional = [operands.pop(p.name, p.default) for p in declared if p.kind is Parameter.POSITIONAL_ONLY]
     token = making_vectors.set(has_vector(operands.values()) or has_vector(positional))
     try:
-        return function(*positional, **operands)
+        results = function(*positional, **operands)
     finally:
         making_vectors.reset(token)
+    if isinstance(results, tuple | list) and has_vector(results):
+        raise KgenError("returns a vector among its results. Join them into one, as with np.hstack")
+    return results
 
 
 def _joined(components: list[Any]) -> Any:

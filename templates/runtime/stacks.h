@@ -5,12 +5,13 @@
 
 namespace stacks {
 
-// A layout is a tuple: a routine, and three lists of 64-bit integers, as bytes.
+// A layout is a tuple: a routine, three lists of 64-bit integers as bytes, and a bytearray.
 enum Field {
     ROUTINE,
     SIZES,  // each operand's number of components, or 0 if it is no vector
     SHAPE,  // the leading axes of the result
     CELLS,  // for each place along those, the routine's output that belongs there, or -1 for zeros
+    ENTRY,  // room for the address of the kernel that `one_system` runs
 };
 
 struct Integers {
@@ -91,10 +92,67 @@ static bool fill(Call& call, const Integers& cells, char* data) {
     return true;
 }
 
+// Where the components lie, if each is a single double. Numbers are put into `cells`.
+static bool locate_doubles(const Integers& sizes, PyObject* const* operands, double* cells, char** places) {
+    for (int i = 0; i < sizes.count; i++) {
+        kgen_array all;
+        if (sizes.at[i]) {
+            if (!describe(operands[i], &all) || all.storage != KGEN_FLOAT64) return false;
+            if (!has_shape(all, 1, sizes.at + i)) return false;
+            for (int64_t k = 0; k < sizes.at[i]; k++) *places++ = all.data + k * all.strides[0];
+        } else if (PyFloat_CheckExact(operands[i]) || Py_IS_TYPE(operands[i], &PyDoubleArrType_Type)) {
+            cells[i] = PyFloat_AS_DOUBLE(operands[i]);
+            *places++ = reinterpret_cast<char*>(cells + i);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+// What an ODE solver asks for. There are no loops to plan, which on many ports takes as long as the kernel.
+static PyObject* one_system(Routine* routine, PyObject* layout, char** places) {
+    int ports = routine->ports();
+    Entry* kept = reinterpret_cast<Entry*>(PyByteArray_AS_STRING(PyTuple_GET_ITEM(layout, ENTRY)));
+    Entry entry = __atomic_load_n(kept, __ATOMIC_ACQUIRE);
+    if (!entry) {
+        unsigned char* key = ON_STACK(unsigned char, 2 * ports);
+        memset(key, KGEN_FLOAT64, ports);
+        memset(key + ports, EACH, ports);
+        const Variant* variant = find_variant(routine, key, PYTHON);
+        if (!variant) return nullptr;
+        __atomic_store_n(kept, entry = variant->entry, __ATOMIC_RELEASE);
+    }
+    // A cache line for each output, since a vector store that straddles two is slow even when it is masked.
+    char* lines = ON_STACK(char, 64 * (routine->outputs + 1));
+    lines += -uintptr_t(lines) & 63;
+    ptrdiff_t* strides = ON_STACK(ptrdiff_t, ports);
+    for (int port = 0; port < ports; port++) strides[port] = sizeof(double);
+    for (int output = 0; output < routine->outputs; output++) places[routine->inputs + output] = lines + 64 * output;
+    Watch watch;
+    {
+        Watch::Duty duty(watch);
+        entry(places, strides, 1);
+    }
+    if (watch.stopped()) return watch.raise(), nullptr;
+    Integers shape(layout, SHAPE), cells(layout, CELLS);
+    PyObject* result = PyArray_SimpleNew(shape.count, reinterpret_cast<const npy_intp*>(shape.at), NPY_DOUBLE);
+    if (!result) return nullptr;
+    double* values = static_cast<double*>(PyArray_DATA(as_array(result)));
+    for (int cell = 0; cell < cells.count; cell++)
+        values[cell] = cells.at[cell] < 0 ? 0 : *reinterpret_cast<double*>(lines + 64 * cells.at[cell]);
+    return PyArray_Return(as_array(result));
+}
+
 // The result, or NotImplemented. `summed` has a bit for each axis of the operands that is summed over.
 static PyObject* call(PyObject* layout, PyObject* const* operands, PyObject* out, uint64_t summed = 0) {
     Routine* routine = reinterpret_cast<Routine*>(PyTuple_GET_ITEM(layout, ROUTINE));
     Integers sizes(layout, SIZES), leading(layout, SHAPE);
+    bool fresh = !out || out == Py_None;
+    char** places = ON_STACK(char*, routine->ports());
+    if (fresh && locate_doubles(sizes, operands, ON_STACK(double, sizes.count), places))
+        return one_system(routine, layout, places);
+
     // Components are borrowed from their lists, which another thread could change while the kernel runs.
     PyObject** held = ON_STACK(PyObject*, sizes.count);
     bool good = true;
@@ -112,7 +170,6 @@ static PyObject* call(PyObject* layout, PyObject* const* operands, PyObject* out
             if (summed >> axis & 1) call.shape[axis] = 1;
             else shape[ndim++] = call.shape[axis];
         }
-        bool fresh = !out || out == Py_None;
         result = fresh ? new_array(call, ndim, shape) : accepts(call, out, ndim, shape) ? Py_NewRef(out) : nullptr;
         if (result && !fill(call, Integers(layout, CELLS), PyArray_BYTES(as_array(result)))) Py_CLEAR(result);
         if (result && fresh && !ndim) result = PyArray_Return(as_array(result));

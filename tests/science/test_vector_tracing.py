@@ -44,7 +44,7 @@ def evaluated(f, *numbers):
         lambda t, y: np.hstack([t, np.cross(y, [0, 0, t])]),
         lambda t, y: t * np.array([y[1], -y[0]]),
         lambda t, y: scipy.special.logsumexp(y) + scipy.special.logsumexp([t, y[0]], b=[2, 3]),
-        lambda t, y: scipy.special.softmax(t * y),
+        lambda t, y: scipy.special.softmax(t * y) + scipy.special.log_softmax(y.astype(float)),
     ],
 )
 def test_a_vector_acts_as_numpys_does(function):
@@ -142,6 +142,7 @@ def test_structural_zeros_and_the_other_triangle_are_not_computed():
         (lambda: quadratic.sum(Y, Y, axis=1), ValueError, "axis 1 is out of bounds"),
         (lambda: kgen.activation(filled_in, sizes={"z": 3}), ValueError, "sizes names 'z'.* t, y"),
         (lambda: kgen.activation(filled_in, sizes={"y": 0}), ValueError, "from 1 upwards"),
+        (lambda: kgen.activation(lambda y: (y[0], y), sizes={"y": 3}), kgen.KgenError, "Join them"),
         (lambda: kgen.activation(filled_in, sizes=3), TypeError, "must map names to lengths"),
         (lambda: kgen.activation(lambda y: y[3], sizes={"y": 3}), kgen.KgenError, "index 3 is out of bounds"),
     ],
