@@ -84,11 +84,15 @@ def evaluate(
     return [as_array(formula) for formula in formulas]
 
 
-def formulas_of(framework: Framework, call: Call, differentiable: bool = False) -> list[Node]:
-    """A formula for each result. The framework's own differentiation is right on `differentiable` ones."""
+def formulas_of(framework: Framework, call: Call, first: Any, differentiable: bool = False) -> list[Node]:
+    """A formula for each result, where the first operand has the type `first`.
+
+    The framework's own differentiation is right on `differentiable` ones.
+    """
     prepare = _differentiable if differentiable else _values
     dtype = FLOAT64 if "float64" in str(call.dtype) else FLOAT32
-    return [formula for f in call.activations for formula in prepare(framework, f, call.names, dtype)]
+    types = dtype, first
+    return [formula for f in call.activations for formula in prepare(framework, f, call.names, types)]
 
 
 def spell(framework: Framework, formula: Node) -> Node:
@@ -114,10 +118,10 @@ def spell(framework: Framework, formula: Node) -> Node:
 
 
 @lru_cache(maxsize=1024)
-def _values(framework: Framework, f: Activation, names: tuple[str, ...], dtype: DType) -> list[Node]:
+def _values(framework: Framework, f: Activation, names: tuple[str, ...], types: Any) -> list[Node]:
     request = f.request(names)
     formulas = []
-    for index, formula in enumerate([in_type(formula, dtype) for formula in request.formulas]):
+    for index, formula in enumerate([in_type(formula, *types) for formula in request.formulas]):
         body = stabilized(formula, request.names(f.by, index), request.constants)
         original = attach(bind(formula, request.constants))
         formulas.append(lower_conditionals(spell(framework, body), [original, body]))
@@ -125,12 +129,12 @@ def _values(framework: Framework, f: Activation, names: tuple[str, ...], dtype: 
 
 
 @lru_cache(maxsize=1024)
-def _differentiable(framework: Framework, f: Activation, names: tuple[str, ...], dtype: DType) -> list[Node]:
+def _differentiable(framework: Framework, f: Activation, names: tuple[str, ...], types: Any) -> list[Node]:
     formulas = []
-    for value, written in zip(_values(framework, f, names, dtype), f.formulas, strict=True):
+    for value, written in zip(_values(framework, f, names, types), f.formulas, strict=True):
         if any(node.op is Op.DETACH for node in walk([written])):
             # The stable value has lost its surrogate slope. Add an exact zero that carries it.
-            written = in_type(written, dtype)
+            written = in_type(written, *types)
             surrogate = spell(framework, stabilize(bind(written, f.request(names).constants)))
             value = _detach(value) + select(abs(surrogate) < math.inf, surrogate - _detach(surrogate), 0)
         formulas.append(_shield(value))

@@ -55,7 +55,7 @@ def run(call: Call, operands: Sequence[Tensor], differentiable: bool = False) ->
     arrays = {name: _cast(x, work) for name, x in zip(call.names, operands, strict=True)}
     arrays = {name: x if x.ndim or x.device == device else x.to(device) for name, x in arrays.items()}
     framework = ONNX if differentiable and torch.onnx.is_in_onnx_export() else TORCH
-    formulas = plain.formulas_of(framework, call, differentiable)
+    formulas = plain.formulas_of(framework, call, operands[0].dtype, differentiable)
     values = plain.evaluate(framework, formulas, arrays, FLOAT64 if work is torch.float64 else FLOAT32)
     results: list[Tensor] = []
     for formula, value in zip(formulas, values, strict=True):

@@ -23,7 +23,7 @@ JAX = plain.Framework(
 def run(call: Call, operands: Sequence[Array]) -> list[Array]:
     work = working_type(call.dtype)
     arrays = {name: x.astype(work) for name, x in zip(call.names, operands, strict=True)}
-    values = plain.evaluate(JAX, plain.formulas_of(JAX, call), arrays, DTYPES[work.name])
+    values = plain.evaluate(JAX, plain.formulas_of(JAX, call, operands[0].dtype), arrays, DTYPES[work.name])
     whole = reduce(add, arrays.values())
     results = [jnp.full_like(whole, value) for value in values]
     if call.summed:  # in doubles, if JAX has them turned on
