@@ -1,6 +1,7 @@
 """The DSL's functions: they build formulas from tracers and SymPy, and compute on numbers and arrays."""
 
 from collections.abc import Callable
+from functools import cache
 from inspect import Parameter, Signature, signature
 from typing import Any
 
@@ -9,10 +10,12 @@ from numpy import ndarray
 from kgen.api.activation import Activation, activation
 from kgen.frontend import is_symbolic
 from kgen.frontend.paths import current
+from kgen.frontend.special import polygamma_order
 from kgen.frontend.spellings import Operation
 from kgen.frontend.symbolic import apply_symbolically
 from kgen.frontend.vocabulary import CONDITIONALS
-from kgen.functions import FUNCTIONS
+from kgen.functions import FUNCTIONS, SPECIAL, special
+from kgen.ir.function import Function
 from kgen.runtime.dynamo import untraced
 
 # The operands' names, for the functions of two.
@@ -78,20 +81,33 @@ def _as_relation(counted: Any) -> Any:
     return counted.args[0].cond if counted.is_Piecewise else counted > 0
 
 
-def _functions() -> dict[str, Callable[..., Any]]:
-    functions = {}
-    for name, record in FUNCTIONS.items():
-        if record.arity:
-            operands = _PAIRS.get(name, ("x", "y")[: record.arity])
-            declared = Signature(
-                [Parameter(operand, Parameter.POSITIONAL_OR_KEYWORD) for operand in operands]
-            )
-            doc = f"{name}({', '.join(operands)}) of traced values, SymPy expressions, numbers or arrays."
-            functions[name] = _public(name, record, declared, doc)
-    for name, operation in CONDITIONALS.items():
-        plain = [p.replace(annotation=Parameter.empty) for p in signature(operation).parameters.values()]
-        functions[name] = _public(name, operation, Signature(plain), operation.__doc__)
-    return functions
+def _of_record(record: Function, *operands: str) -> Callable[..., Any]:
+    declared = Signature([Parameter(operand, Parameter.POSITIONAL_OR_KEYWORD) for operand in operands])
+    doc = f"{record.name}({', '.join(operands)}) of traced values, SymPy expressions, numbers or arrays."
+    return _public(record.name, record, declared, doc)
 
 
-DSL = _functions()
+def _conditional(name: str, operation: Operation) -> Callable[..., Any]:
+    plain = [p.replace(annotation=Parameter.empty) for p in signature(operation).parameters.values()]
+    return _public(name, operation, Signature(plain), operation.__doc__)
+
+
+@cache
+def _of_order(order: int) -> Callable[..., Any]:
+    return _of_record(special.polygamma(order), "x")
+
+
+def polygamma(n: int, x: Any) -> Any:
+    """The nth derivative of digamma, for a constant whole number n."""
+    return _of_order(polygamma_order(n))(x)
+
+
+DSL: dict[str, Callable[..., Any]] = {
+    **{
+        name: _of_record(record, *_PAIRS.get(name, ("x", "y")[: record.arity]))
+        for name, record in (FUNCTIONS | SPECIAL).items()
+        if record.arity
+    },
+    **{name: _conditional(name, operation) for name, operation in CONDITIONALS.items()},
+    "polygamma": polygamma,
+}

@@ -1,6 +1,6 @@
 """Python functions and SymPy expressions become formulas here, and formulas become SymPy."""
 
-from kgen.frontend import casts, libraries, losses  # noqa: F401  (importing registers the spellings)
+from kgen.frontend import casts, libraries, losses, special  # noqa: F401  (importing registers the spellings)
 from kgen.frontend.constants import constant
 from kgen.frontend.defining import define
 from kgen.frontend.definition import Definition

@@ -10,7 +10,7 @@ from typing import Any
 from kgen.errors import KgenError
 from kgen.frontend.constants import constant
 from kgen.frontend.definition import Definition
-from kgen.functions import FUNCTIONS
+from kgen.functions import RECORDS
 from kgen.functions.markers import MARKERS
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, const, truth, var
@@ -107,7 +107,7 @@ def _decode_step(step: list[Any], nodes: list[Node]) -> Node:
             return const(Fraction(int(numerator, 16), int(denominator, 16)))
         case ["float", text]:
             return const(float(text))
-        case ["call", name, *operands] if record := FUNCTIONS.get(name) or MARKERS.get(name):
+        case ["call", name, *operands] if record := RECORDS.get(name) or MARKERS.get(name):
             return record(*(nodes[place] for place in operands))
         case [word, *operands] if word in _OPS:
             return apply(_OPS[word], *(nodes[place] for place in operands))

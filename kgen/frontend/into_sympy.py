@@ -12,6 +12,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from kgen import functions as fn
 from kgen.frontend import sympy_functions
 from kgen.frontend.constants import is_short
+from kgen.functions import special
 from kgen.ir.function import Function
 from kgen.ir.graph import rewrite, walk
 from kgen.ir.node import Node, const
@@ -40,6 +41,19 @@ _TEXTBOOK: dict[Function, Callable[..., Node]] = {
     fn.sigmoid: lambda x: 1 / (1 + fn.exp(-x)),
     fn.softplus: lambda x: fn.log(1 + fn.exp(x)),
     fn.cbrt: lambda x: fn.sign(x) * fn.power(abs(x), Fraction(1, 3)),
+    special.i0e: lambda x: fn.exp(-abs(x)) * special.i0(x),
+    special.i1e: lambda x: fn.exp(-abs(x)) * special.i1(x),
+    special.k0e: lambda x: fn.exp(x) * special.k0(x),
+    special.k1e: lambda x: fn.exp(x) * special.k1(x),
+    special.log_ndtr: lambda x: fn.log(special.ndtr(x)),
+    special.ndtri: lambda p: fn.sqrt(2) * special.erfinv(2 * p - 1),
+    special.wrightomega: lambda x: special.lambertw(fn.exp(x)),
+}
+# Records that are one order of a family, which SymPy takes as a first argument.
+_ORDERS: dict[Function, tuple[Any, int]] = {
+    record: (getattr(sympy, name), order)
+    for name, family in {"polygamma": special.POLYGAMMAS, **special.BESSELS}.items()
+    for order, record in enumerate(family)
 }
 
 
@@ -77,6 +91,8 @@ def _turns_complex(expression: Any, operands: list[Any]) -> bool:
 def _class_of(function: Function) -> Any:
     if function is fn.pi:
         return sympy.pi
+    if function in _ORDERS:
+        return _ORDERS[function][0]
     for spelling in function.spellings:
         module, _, name = spelling.rpartition(".")
         if module.startswith("sympy"):
@@ -171,6 +187,8 @@ def _compound(node: Node, operands: list[Any], evaluate: bool) -> Any:
             return raw(sympy.Gt if node.op is Op.LT else sympy.Ge, *reversed(operands))
         case Op.EQ if operands[0].is_Number:
             return raw(sympy.Eq, *reversed(operands))
+        case Op.CALL if node.value in _ORDERS:
+            return raw(_class_of(node.value), sympy.Integer(_ORDERS[node.value][1]), *operands)
         case Op.CALL:
             return raw(_class_of(node.value), *operands) if operands else _class_of(node.value)
     return raw(_CLASSES[node.op], *operands)

@@ -1,5 +1,6 @@
 """A record for each function of the language, by family."""
 
+from kgen.functions import special
 from kgen.functions.arcs import acos, asin, atan, atan2
 from kgen.functions.exponential import exp, expm1
 from kgen.functions.gaussian import erf, erfc
@@ -14,6 +15,8 @@ from kgen.ir.function import Function
 
 __all__ = [
     "FUNCTIONS",
+    "RECORDS",
+    "SPECIAL",
     "acos",
     "acosh",
     "asin",
@@ -55,4 +58,8 @@ __all__ = [
     "trunc",
 ]
 
+# The elementary functions of the DSL, and its special ones but for polygamma.
 FUNCTIONS = {name: record for name, record in sorted(globals().items()) if isinstance(record, Function)}
+SPECIAL = {name: special.RECORDS[name] for name in special.__all__ if name in special.RECORDS}
+# Everything that can be called in a formula.
+RECORDS = FUNCTIONS | special.RECORDS

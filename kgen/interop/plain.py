@@ -108,7 +108,8 @@ def spell(framework: Framework, formula: Node) -> Node:
         if node.op is not Op.CALL:
             return None
         if not framework.function(node.value):
-            substitute = framework.substitutes.get(node.value.name) or node.value.definition
+            own = node.value.approximation or node.value.definition
+            substitute = framework.substitutes.get(node.value.name) or own
             return spell(framework, substitute(*node.args))
         if len(node.args) > 1 and node.args[1].variables:  # libraries take 1**NaN to be 1, and so on
             return select(isnan(node.args[0]) | isnan(node.args[1]), math.nan, node)

@@ -163,7 +163,7 @@ def test_info_and_cache_clear(folder, monkeypatch):
         ("show bad.py", "\ndef f(:", "bad.py:2: SyntaxError"),
         ("show bad.py", "\n\nimport absent_module", "bad.py:3: ModuleNotFoundError"),
         ("check bad.py", "import sys; sys.exit()", "bad.py:1: SystemExit"),
-        ("show bad.py", "import kgen, math\nf = kgen.activation(lambda x: math.gamma(x))", "bad.py:2"),
+        ("show bad.py", "import kgen, math\nf = kgen.activation(lambda x: math.frexp(x))", "bad.py:2"),
         ("check relu --exhaustive --dtype float64", "", "needs float32"),
         ("plot catalog", "", "Name one"),
         ("plot relu --range 1 0", "", "the lower first"),

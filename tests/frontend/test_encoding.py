@@ -8,7 +8,7 @@ import sympy
 
 import kgen
 from kgen.frontend import decode, define, encode
-from kgen.functions import FUNCTIONS
+from kgen.functions import RECORDS
 
 # Written once, by version 1 of the format. Never regenerate it: it stands for the files that people keep.
 STORED = Path(__file__).with_name("definition_v1.json")
@@ -42,6 +42,6 @@ def test_a_later_format_or_function_is_refused(monkeypatch):
     data = encode(define(sample))
     with pytest.raises(kgen.KgenError, match="Upgrade"):
         decode(data | {"version": 99})
-    monkeypatch.delitem(FUNCTIONS, "erf")
+    monkeypatch.delitem(RECORDS, "erf")
     with pytest.raises(kgen.KgenError, match=r"erf.*Upgrade"):
         decode(data)

@@ -14,9 +14,9 @@ WEIGHTS = np.ones(3)
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: scipy.special.gamma(x), "calls .*gamma, which kgen cannot compile. Write it with"),
-        (lambda x: math.gamma(x), "calls math.gamma, which"),
-        (lambda x: sympy.gamma(x), "calls sympy.gamma, which"),
+        (lambda x: scipy.special.dawsn(x), "calls .*dawsn, which kgen cannot compile. Write it with"),
+        (lambda x: math.frexp(x), "calls math.frexp, which"),
+        (lambda x: sympy.zeta(x), "calls sympy.zeta, which"),
         (lambda x: x / np.sum(x), "calls numpy.sum, which"),
         (lambda x: np.add.reduce(x), "calls .*reduce, which"),
         (lambda x: x.mean(), "calls x.mean, which"),
@@ -53,7 +53,7 @@ def test_an_error_names_the_line_the_cause_and_the_fix(function, message):
 
 def test_the_line_is_the_helpers():
     def helper(x):
-        return math.lgamma(x)
+        return math.frexp(x)
 
     with pytest.raises(kgen.KgenError, match=f":{helper.__code__.co_firstlineno + 1}: "):
         kgen.activation(lambda x: helper(x))

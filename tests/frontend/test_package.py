@@ -25,7 +25,7 @@ def test_import_and_tracing_load_no_heavy_library():
 def test_public_names():
     assert all(hasattr(kgen, name) for name in [*kgen.__all__, "round", "stream", "__version__"])
     assert inspect.isfunction(kgen.export)
-    assert not hasattr(kgen, "gamma")
+    assert not hasattr(kgen, "zeta")
 
 
 @pytest.mark.parametrize("name", CATALOG.split())

@@ -83,7 +83,7 @@ def test_several_results(pack):
         (sympy.Integer(2), None, "no symbol"),
         (sympy.I * x, None, "complex"),
         (x / 0, None, "division by zero"),
-        (sympy.gamma(x), None, "calls sympy.gamma.*Write it"),
+        (sympy.zeta(x), None, "calls sympy.zeta.*Write it"),
         (sympy.Integral(x, x), None, "doit"),
         (sympy.Derivative(x**2, x), None, "doit"),
         (sympy.Float(2) ** 10**6 * x, None, "beyond the range"),
