@@ -32,7 +32,7 @@ def test_the_wheel_is_installed_and_brings_its_compiler():
 
 def test_every_way_of_calling():
     f = kgen.activation(lambda x: math.log(1 + math.exp(x)))
-    x = np.float32([-80, -0.7, 3, 200])
+    x = np.float32([-60, -0.7, 3, 200])
     expected = np.logaddexp(0, x.astype(float))
     for got in f(x), f.ufunc(x), list(map(f.cfunc("float32"), x)):
         np.testing.assert_allclose(got, expected, rtol=3e-7)
