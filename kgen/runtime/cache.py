@@ -72,6 +72,7 @@ def clear() -> int:
     return len(entries)
 
 
+@default_float_mode()  # what is made here outlives this process and its settings
 def cached(key: tuple[object, ...], make: Callable[[], bytes], maker: object = ()) -> bytes:
     """The bytes stored under the `repr` of `key` and of `maker`. If there are none, those that `make` gives.
 
@@ -84,8 +85,7 @@ def cached(key: tuple[object, ...], make: Callable[[], bytes], maker: object = (
         for choice in choices:
             if (content := _read(choice)) is not None:
                 return content
-        with default_float_mode():  # what is made here outlives this process and its settings
-            content = make()
+        content = make()
         with suppress(OSError):
             _evict(room_for=len(content) + _DIGEST_SIZE)
             _write(path, content)
