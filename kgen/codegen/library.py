@@ -23,6 +23,7 @@ class Part:
     # Text that goes before the bodies, once however many parts give it.
     shared: Mapping[Target, Sequence[str]] = field(default_factory=dict)
     # For the header of inline functions: what goes inside each target's namespace, and what it offers.
+    inline_shared: Mapping[Target, Sequence[str]] = field(default_factory=dict)
     inline_bodies: Mapping[Target, str] = field(default_factory=dict)
     inline_overloads: Mapping[Target, str] = field(default_factory=dict)
 
@@ -53,7 +54,8 @@ def _inline_header(library: str, parts: Sequence[Part], targets: Sequence[Target
     bodies, overloads = {}, {}
     for target in targets:
         if offering := [part for part in parts if target in part.inline_bodies]:
-            bodies[target] = _joined(part.inline_bodies[target] for part in offering)
+            shared = dict.fromkeys(text for part in offering for text in part.inline_shared.get(target, ()))
+            bodies[target] = _joined([*shared, *(part.inline_bodies[target] for part in offering)])
             offered = _joined(part.inline_overloads[target] for part in offering)
             overloads[target] = f"namespace {library} {{\n\n{offered}\n\n}}  // namespace {library}"
     if not bodies:
