@@ -16,4 +16,4 @@ class KgenError(Exception):
 
 
 class AccuracyWarning(UserWarning):
-    """A kernel misses the accuracy contract somewhere, and no remedy helped."""
+    """An export or a stream model misses the accuracy contract where the JIT would take its last resort."""

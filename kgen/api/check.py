@@ -10,13 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from kgen.certify.contract import Contract, beside_multiple_root, ulp
+from kgen.certify.scatter import count_for, judged, scattered, with_edges
+from kgen.ir.domain import declared_ranges
 from kgen.ir.dtypes import FLOAT32, FLOAT64, Floats
 from kgen.ir.graph import substitute, walk
 from kgen.ir.kernel import Request, Verdict
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
-from kgen.passes.multivariate.cloud import Cloud
-from kgen.passes.output import LARGEST_PART
+from kgen.passes.parts import LARGEST_PART
 from kgen.passes.pipeline import output_name, prepared
 from kgen.search.survey import Survey
 from kgen.system.floats import default_float_mode
@@ -63,9 +64,10 @@ def check(
         )
     verdicts = []
     # One at a time, because these are the kernels that calling an activation and its `grad` run.
-    for names in request.derivatives:
-        single = replace(request, derivatives=(names,))
+    for derivative in request.derivatives:
+        single = replace(request, derivatives=(derivative,))
         for index, formula in enumerate(request.formulas):
+            names = request.names(derivative, index)
             body, contract = prepared(formula, names, request)
             name = output_name(request, names, index)
             if exhaustive:
@@ -86,18 +88,21 @@ def _sample(
         )[index]
 
     size = len(walk([body]))
-    if len(body.variables) > 1 or size > LARGEST_PART:
-        cloud = Cloud(body, contract, 2_000_000, _SEED)
-        points, errors = cloud.points, cloud.errors(results(cloud.points), excuse=True)
+    if contract.several or size > LARGEST_PART:
+        ranges = declared_ranges(request.formulas[index])
+        points = scattered(request.operands, request.dtype, count_for(body, 2_000_000), ranges)
+        points = with_edges(points, results, request.dtype)
+        errors, _, count = judged(body, contract, points, results(points))
     else:
         name = min(body.variables, default=request.operands[0])
         function = substitute(body, {var(name): var("x")})
         survey = Survey(function, Machine(request.dtype, request.target), contract, _SEED, min(4, 600 / size))
         points = {name: survey.probes}
         errors = np.stack([survey.excused(column) for column in survey.errors_of(results(points)).T], axis=1)
+        count = errors.size
     worst = int(errors.argmax())
     point = tuple(float(points[name].flat[worst]) if name in points else 1.0 for name in request.operands)
-    return float(errors.flat[worst]), point, errors.size
+    return float(errors.flat[worst]), point, count
 
 
 def _output(compiled: Compiled, index: int) -> Callable[[Any], Any]:

@@ -31,11 +31,22 @@ class Contract:
     tolerance: float | None = None
     inner: bool = False  # a part of a larger formula, whose other factors may magnify an absolute error
     units: float | None = None  # the bound on the value, if it is not the default
+    several: bool = False  # whether the formula has several operands
+
+    @property
+    def value_bound(self) -> float:
+        if self.several:
+            return self.units or (64 if self.dtype is FLOAT32 else 2048)
+        return self.units or (4 if self.plain or self.dtype is FLOAT32 else 8)
 
     @property
     def bound(self) -> float:
-        default = 4 if self.plain or self.dtype is FLOAT32 else 8
-        return (self.units or default) * (1 << min(self.order, 2))
+        return self.value_bound * (1 << min(self.order, 2))
+
+    @property
+    def relative_bound(self) -> float:
+        """The bound, or the units that a tolerance leaves whatever the result is, if those are more."""
+        return max(self.bound, min(self.tolerance or 0, 2.0**-10) / self.dtype.epsilon)
 
     @property
     def promised(self) -> bool:

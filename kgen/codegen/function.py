@@ -6,6 +6,7 @@ from collections.abc import Collection
 from kgen.codegen.heading import Heading
 from kgen.codegen.literals import C_TYPES, table
 from kgen.codegen.names import comment, parameter_names
+from kgen.codegen.reruns import program_struct
 from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, positive, schedule, uniform_terms
 from kgen.codegen.statements import Block, Value, lane_type
 from kgen.codegen.templating import render
@@ -17,8 +18,8 @@ from kgen.ir.ops import Op
 # The names that the function's own text uses.
 _TAKEN = "|".join(
     [
-        r"(v|m|y|term|table)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
-        "Wide|MaskOf|Unless|Rare|Now",
+        r"(v|m|y|term|table|program)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
+        "wide|Wide|MaskOf|Unless|Rare|Now",
         *[op.value for op in Op],
     ]
 )
@@ -74,7 +75,8 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
         "function.cpp.j2",
         description=describe(kernel, heading),
         name=name,
-        subroutines=[vector_function(each.kernel, each.name, Heading(each.name)) for each in called.values()],
+        subroutines=[vector_function(each.kernel, each.name, Heading(each.name)) for each in called.values()]
+        + [program_struct(f"program{i}", program) for i, program in enumerate(kernel.programs, 1)],
         tables=[table(label, lookup.value, lane_type(lookup)) for lookup, label in tables.items()],
         defers=bool(deferred),
         terms=[f"{C_TYPES[lane_type(term).name]} {member};" for term, member in terms.items()],

@@ -13,6 +13,7 @@ from kgen.ir.node import Node
 
 _LIGHT_KERNEL = 12  # operations; up to here the cache is the limit, and prefetching helps
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
+_LONG_GUARDED_KERNEL = 3000  # only the second copy queues the lanes that a guard rejects
 
 
 @dataclass(frozen=True)
@@ -49,29 +50,42 @@ class Loops:
         steps = schedule(kernel.outputs, {*kernel.inputs, *uniform_terms(kernel, self.uniform)})
         branches = [step for step in steps if isinstance(step, Branch)]
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
-        self._defers = self._operations <= _LONG_KERNEL and not all(branch.is_short for branch in branches)
+        self._defers = not all(branch.is_short for branch in branches)
+        self._is_long = self._operations > (_LONG_GUARDED_KERNEL if kernel.programs else _LONG_KERNEL)
         self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
-        self._map = "map" + "_prefetching" * self._light + "_deferring" * self._defers
+        self._map = (
+            "map"
+            + "_prefetching" * self._light
+            + "_deferring" * self._defers
+            + "_singly" * (self._defers and (bool(kernel.programs) or self._is_long))
+        )
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
         sums = [array for array in self._arrays if array.role == "sum"]
         streams = self._kernel.target.streams and not sums
         # Queued lanes go through the long paths, whose latency a second vector hides.
-        one = self._group(2 if self._defers else 1)
-        shared = {"arrays": self._arrays, "sums": sums, "one": one, "name": self._map}
+        one = self._group(2 if self._defers and not (self._kernel.programs or self._is_long) else 1)
+        shared = {
+            "arrays": self._arrays,
+            "sums": sums,
+            "one": one,
+            "name": self._map,
+            "pads": self._defers,
+            "scalar": self.scalar,
+        }
         definitions = [render("range.cpp.j2", **shared)]
-        if self._operations <= _LONG_KERNEL:
+        if not self._is_long:
             streams &= {array.element for array in stored} == {self.scalar}
-            options = {"stored": stored, "streams": streams, "defers": self._defers, "scalar": self.scalar}
+            options = {"stored": stored, "streams": streams, "defers": self._defers}
             definitions.append(render("map.cpp.j2", **shared, **options, light=self._light))
         return definitions
 
     def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:
         """Runs `function` on `count` elements of each contiguous array."""
         arguments = ", ".join([function, *pointers])
-        if self._operations > _LONG_KERNEL:
+        if self._is_long:
             return f"{self._map}_range({arguments}, 0, {count})"
         return f"{self._map}<{self._group(self._interleaved())}>({arguments}, {count})"
 
@@ -84,7 +98,7 @@ class Loops:
         roomy = self._kernel.target.registers == 32
         if self._operations <= (40 if roomy else 24 if self._defers else 32):
             return 4
-        return 2 if self._operations <= 150 or self._defers else 1
+        return 2 if self._operations <= 150 or (self._defers and not self._kernel.programs) else 1
 
     def _group(self, vectors: int) -> str:
         depth = max(vectors, self._least_vectors).bit_length() - 1

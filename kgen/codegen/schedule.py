@@ -89,7 +89,12 @@ def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
     names = {node.value for node in uniform}
 
     def is_uniform(node: Node) -> bool:
-        return bool(node.variables) and node.variables <= names and not node.is_condition
+        return (
+            bool(node.variables)
+            and node.variables <= names
+            and not node.is_condition
+            and node.op is not Op.RERUN
+        )
 
     return list(filter(is_uniform, walk(kernel.outputs, stop=is_uniform)))
 
@@ -97,7 +102,7 @@ def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
 def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:
     read = walk([node.args[1] for node in nodes], stop=outside)
     own = [node for node in read if not outside(node)]
-    calls = any(node.op is Op.SUBROUTINE for node in own)
+    calls = any(node.op in (Op.SUBROUTINE, Op.RERUN) for node in own)
     is_short = count_operations(own) <= LONGEST_INLINE_PATH and not calls
     return Branch(tuple(nodes), tuple(filter(outside, read)), is_short)
 

@@ -61,6 +61,7 @@ class Block:
 
     def _declare(self, node: Node, text: str) -> Value:
         kind, name = ("auto", "m") if node.is_condition else (self._type(node), "v")
+        kind = "const auto" if node.op is Op.RERUN else kind
         name += str(next(self.numbers))
         label = " ".join(self.kernel.labels.get(node, "").split())
         remark = f"  {comment(label).splitlines()[0]}" if label else ""
@@ -94,6 +95,13 @@ class Block:
                 return Value(self._select(*args))
             case Op.LOOKUP:
                 return Value(self._lookup(node))
+            case Op.RERUN:
+                passed = ", ".join(map(self._vector, args))
+                return Value(f"wide::rerun<{program_name(self.kernel, node)}>({passed})")
+            case Op.RESULT:
+                return Value(f"{self.values[args[0]].text}[{node.value}]")
+            case Op.SUBROUTINE:
+                return Value(f"subroutine<{node.value.name}>({', '.join(map(self._vector, args))})")
             case Op.CONVERT:
                 return Value(
                     f"{'widen' if lane_type(node).bits == 64 else 'narrow'}({self._vector(args[0])})"
@@ -106,7 +114,7 @@ class Block:
             return Value(_PREFIX[op] + bracketed[0], compound=True)
         name = _FUNCTIONS.get(op, op.value)
         if node.value is not None:
-            name += f"<{node.value.name if op is Op.SUBROUTINE else node.value}>"
+            name += f"<{node.value}>"
         return Value(f"{name}({', '.join(value.text for value in values)})")
 
     def _select(self, condition: Node, if_true: Node, if_false: Node) -> str:
@@ -149,6 +157,10 @@ class Block:
 
     def _type(self, node: Node) -> str:
         return self.vector if node.dtype == self.kernel.dtype else f"Wide<{self.vector}>"
+
+
+def program_name(kernel: Kernel, rerun: Node) -> str:
+    return f"program{[program.key for program in kernel.programs].index(rerun.value.key) + 1}"
 
 
 def lane_type(node: Node) -> DType:

@@ -11,11 +11,12 @@ from kgen.codegen.literals import C_TYPES
 from kgen.codegen.loops import Loops
 from kgen.codegen.names import comment, identifier, parameter_names
 from kgen.codegen.ports import Access, Port
+from kgen.codegen.prelude import standalone_prelude
 from kgen.codegen.templating import macro
 from kgen.ir.dtypes import DType
 from kgen.ir.kernel import Kernel, Request
 from kgen.ir.target import Target
-from kgen.runtime.lowering import lowered
+from kgen.runtime.lowering import lowered, warn_if_it_misses
 from kgen.targets.records import PORTABLE
 
 
@@ -72,11 +73,13 @@ class Function:
 def activation_part(f: Activation, name: str, options: Options) -> Part:
     functions = [function for dtype in options.dtypes for function in _functions(f, name, dtype, options)]
     shared: dict[Target, list[str]] = {target: [] for target in options.targets}
+    preludes: dict[Target, dict[str, None]] = {target: {} for target in options.targets}
     bodies, inline_bodies, inline_overloads = {}, {}, {}
     for target in options.targets:
         structs, entries = [], []
         for function in functions:
-            kernel, _ = lowered(replace(function.request, target=target), name=function.name)
+            kernel, _ = lowered(replace(function.request, target=target))
+            preludes[target] |= dict.fromkeys(standalone_prelude(kernel))
             loops = function.loops(kernel)
             shared[target] += [*loops.map_definitions(), loops.single_definition()]
             structs.append(vector_function(kernel, function.struct, function.heading, loops.uniform))
@@ -87,15 +90,22 @@ def activation_part(f: Activation, name: str, options: Options) -> Part:
             scope = f"{inline_namespace(options.library)}::{target}"
             inline_overloads[target] = "".join(_text("inlined", each, scope, native) for each in functions)
 
+    best = options.targets[0]
+    misses = [warn_if_it_misses(replace(each.request, target=best), each.name) for each in functions]
+    description = "\n".join(
+        [_description(f, name, options), *(f"Warning: {miss}" for miss in misses if miss)]
+    )
+
     def all_of(text: str) -> str:
         return "".join(_text(text, function, options.library) for function in functions)
 
     return Part(
-        c_declarations=f"{comment(_description(f, name, options))}\n{all_of('c_declarations')}",
+        c_declarations=f"{comment(description)}\n{all_of('c_declarations')}",
         cpp_declarations=all_of("cpp_declarations"),
         bodies=bodies,
         definitions=all_of("definitions"),
-        shared=shared,
+        shared={target: [*preludes[target], *shared[target]] for target in options.targets},
+        inline_shared={target: [*texts] for target, texts in preludes.items()},
         inline_bodies=inline_bodies,
         inline_overloads=inline_overloads,
     )
@@ -114,6 +124,8 @@ def _description(f: Activation, name: str, options: Options) -> str:
     lines = [str(replace(f.heading, name=f"{name}({', '.join(passed)})"))]
     if fixed := [f"{key} = {f.definition.defaults[key]}" for key in f.operands if key not in passed]:
         lines.append(f"Compiled in: {', '.join(fixed)}.")
+    if f.units:
+        lines.append(f"Within {f.units:g} units, and first derivatives within {2 * f.units:g}.")
     if f.tolerance:
         lines.append(f"Approximate: within {f.tolerance:g} * max(1, abs(exact)).")
     return "\n".join(lines)

@@ -4,18 +4,27 @@ import math
 import numbers
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
+from kgen import functions as fn
 from kgen.errors import KgenError
 from kgen.ir.node import Node, const
 
 DIGITS = 9
 DENOMINATOR = 1000
 MAX_BITS = 1 << 17
+# Each with its nearest double, which math.sqrt(math.pi) and math.sqrt(2 * math.pi) are not.
+_WELL_KNOWN = (
+    (fn.pi(), math.pi),
+    (fn.sqrt(2), math.sqrt(2)),
+    (fn.sqrt(fn.pi()), 1.772453850905516),
+    (fn.sqrt(2 * fn.pi()), 2.5066282746310007),
+)
 
 
 def constant(number: Any) -> Node:
-    """The formula for a real scalar. The nearest double to a short number means that number."""
+    """The formula for a real scalar. A double beside a short or well-known number means that one."""
     if getattr(number, "shape", None) == () and hasattr(number, "item"):
         if getattr(number, "requires_grad", False):
             raise TypeError("a tensor that is being learnt cannot be compiled in. Pass it as an argument")
@@ -28,7 +37,7 @@ def constant(number: Any) -> Node:
     if isinstance(number, numbers.Real | Decimal) or is_sympy_number:
         value = float(number)
         short = math.isfinite(value) and next((n for n in _short_numbers(value) if float(n) == value), None)
-        return const(short or value)
+        return const(short) if short else _well_known(value) or const(value)
     if isinstance(number, numbers.Complex):
         raise TypeError(f"{number} is complex, and formulas are real. Compute the two parts as two results")
     if hasattr(number, "shape") or isinstance(number, list | tuple):
@@ -36,6 +45,18 @@ def constant(number: Any) -> Node:
             "an array cannot be compiled in, since formulas are elementwise. Pass it as an argument"
         )
     raise TypeError(f"expected a real number, not {number!r}")
+
+
+@lru_cache(maxsize=4096)
+def _well_known(value: float) -> Node | None:
+    """A simple fraction times pi, a root of 2, pi or 2 pi, or the reciprocal of one, within 2 ULP."""
+    for node, number in _WELL_KNOWN if 1e-4 < abs(value) < 1e4 else ():
+        for factor, is_inverse in (number, False), (1 / number, True):
+            ratio = Fraction(value / factor).limit_denominator(DENOMINATOR)
+            is_near = abs(float(ratio * Fraction(factor)) - value) <= 2 * math.ulp(value)
+            if is_near and abs(ratio.numerator) <= DENOMINATOR:
+                return ratio / node if is_inverse else ratio * node
+    return None
 
 
 def exactly(number: Fraction) -> Node:

@@ -6,7 +6,7 @@ from kgen.functions import deferred
 from kgen.functions.common import PI, Ball, coefficients, monotone, signed, spelled, undefined_ball
 from kgen.functions.roots import hypot, rsqrt, sqrt
 from kgen.functions.trigonometric import pi, sin_cos_pair
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, slope
 from kgen.ir.node import Node, equal, select
 from kgen.ir.ranges import Range
 from kgen.numerics.pairs import Pair
@@ -94,6 +94,8 @@ def _acos_definition(x: Node) -> Node:
     return select(x < 0, pi() / 2 - asin(x), 2 * atan(sqrt((1 - x) / (1 + x))))
 
 
+_BESIDE_THE_ENDS = slope(lambda m, y, x: m.inverse_root_bound(1 - abs(x)), reach=lambda m, y, x: 1 - abs(x))
+
 atan = Function(
     "atan",
     exact=methodcaller("atan"),
@@ -103,6 +105,13 @@ atan = Function(
     range=monotone(methodcaller("atan"), -_QUARTER_TURN, _QUARTER_TURN),
     spellings=spelled("atan", "numpy.arctan", "torch.arctan", "jax.numpy.arctan"),
     parity=-1,
+    error=3,
+    sensitivity=(
+        (
+            condition(1),
+            slope(1),
+        ),
+    ),
 )
 
 atan2 = Function(
@@ -115,6 +124,8 @@ atan2 = Function(
     definition=_atan2_definition,
     arity=2,
     jumps=True,
+    error=5,
+    sensitivity=2 * ((condition(1),),),
 )
 
 asin = Function(
@@ -127,6 +138,8 @@ asin = Function(
     spellings=spelled("asin", "numpy.arcsin", "torch.arcsin", "jax.numpy.arcsin"),
     definition=lambda x: 2 * atan(x / (1 + sqrt((1 - x) * (1 + x)))),
     parity=-1,
+    error=4,
+    sensitivity=((_BESIDE_THE_ENDS,),),
 )
 
 acos = Function(
@@ -138,4 +151,6 @@ acos = Function(
     undefined=lambda x: abs(x) > 1,
     spellings=spelled("acos", "numpy.arccos", "torch.arccos", "jax.numpy.arccos"),
     definition=_acos_definition,
+    error=3,
+    sensitivity=((_BESIDE_THE_ENDS,),),
 )

@@ -36,7 +36,26 @@ def coefficients(
     unit: OnBalls | None = None,
 ) -> tuple[float, ...]:
     """A polynomial for `function`, with so many `terms` in float32 and in float64. See `fit`."""
-    return _fit(function, low, high, terms[m.dtype.bits == 64], m.dtype, unit)
+    count = terms[m.dtype.bits == 64]
+    if m.spare_bits:  # the fewest terms that leave the error within the bits to spare
+        count = _fewest_terms(
+            function, low, high, count, unit, 2.0 ** (m.spare_bits - m.dtype.fraction_bits - 3)
+        )
+    return _fit(function, low, high, count, m.dtype, unit)
+
+
+@cache
+def _fewest_terms(
+    function: OnBalls, low: float, high: float, most: int, unit: OnBalls | None, error: float
+) -> int:
+    t = (low + high) / 2 + (high - low) / 2 * (1 - 2.0**-20) * deferred.chebyshev_points(4 * most + 8)
+    with deferred.precision(320):
+        value, size = (
+            deferred.with_excess([f(deferred.arb(x)) for x in t.tolist()])[0]
+            for f in (function, unit or function)
+        )
+    errors = deferred.errors_by_length(t, value, 1 / abs(size), range(most))
+    return next((count for count, each in enumerate(errors, 1) if each <= error), most)
 
 
 @cache
@@ -70,6 +89,11 @@ def spelled(name: str, *others: str, without: str = "") -> tuple[str, ...]:
 def mirrored(x: Node) -> Node:
     """abs(x) with a slope of 1 at 0, so that a framework can differentiate a definition there."""
     return select(x < 0, -x, x)
+
+
+def positive_part(m: Machine, x: Node) -> Node:
+    """max(x, 0), which is a constant where x is known not to be positive."""
+    return m.const(0) if m.range(x).high <= 0 else m.clamp(x, 0)
 
 
 def signed(size: Node, x: Node) -> Node:

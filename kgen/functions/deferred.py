@@ -8,6 +8,8 @@ _HOMES = {
     "arb_mat": "flint",
     "precision": "kgen.numerics.balls",
     "chebyshev_points": "kgen.numerics.fit",
+    "errors_by_length": "kgen.numerics.fit",
+    "with_excess": "kgen.numerics.fit",
     "fit": "kgen.numerics.fit",
 }
 

@@ -14,9 +14,10 @@ from kgen.functions.common import (
     less_multiple,
     monotone,
     pieces,
+    positive_part,
     spelled,
 )
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, growth, slope
 from kgen.ir.node import Node, equal, select
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
@@ -141,6 +142,8 @@ exp: Function = Function(
     expand_pair=exp_pair,
     range=monotone(methodcaller("exp"), 0, INF),
     spellings=spelled("exp"),
+    error=2,
+    sensitivity=((growth(1),),),
 )
 
 expm1 = Function(
@@ -156,5 +159,12 @@ expm1 = Function(
         "scipy.special.expm1",
         "torch.special.expm1",
         without="sympy",
+    ),
+    error=3,
+    sensitivity=(
+        (
+            condition(lambda m, y, x: positive_part(m, x) + 1),
+            slope(lambda m, y, x: y + 1.001, reach=lambda m, y, x: m.const(1)),
+        ),
     ),
 )

@@ -1,18 +1,20 @@
 """erf and erfc."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from operator import methodcaller
 
 from kgen.functions import deferred
-from kgen.functions.common import INF, Ball, coefficients, monotone, spelled
+from kgen.functions.common import INF, Ball, coefficients, monotone, positive_part, spelled
 from kgen.functions.exponential import exp, exp_pair, expm1_pair, exponential
 from kgen.functions.roots import sqrt
 from kgen.functions.trigonometric import pi
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, growth, slope
 from kgen.ir.node import Node, apply, select
 from kgen.ir.ops import Op
+from kgen.ir.ranges import Range
 from kgen.numerics.pairs import Pair, midpoint
 from kgen.targets.machine import Machine
 
@@ -53,8 +55,7 @@ def _argument(t: Ball) -> Ball:
 
 
 def _scaled(t: Ball) -> Ball:
-    a = _argument(t)
-    return a.erfc() * (a * a).exp()
+    return _exact_scaled_tail(_argument(t))
 
 
 def _levelled_slope(t: Ball) -> Ball:
@@ -127,6 +128,20 @@ def _erfc_pair(m: Machine, x: Pair) -> Pair:
     return Pair.select(x.high < 0, 2 - tail, tail)
 
 
+def _erfc_growth(m: Machine, y: Node, x: Node) -> Node:
+    return m.fma(positive_part(m, x), 2, 1.13)
+
+
+def _scaled_tail_pair(m: Machine, a: Pair) -> Pair:
+    """Where the fit ends, the asymptotic series is good to a pair's precision."""
+    ratio = a / (a + _KNEE)
+    near = (ratio - _CENTRE).polynomial(_wide_slope(), wide=36).times(ratio) + 1
+    series = [Fraction(math.prod(range(1, 2 * k, 2)), (-2) ** k) for k in range(17)]
+    with deferred.precision(128):
+        far = (1 / (a * a)).polynomial(series, wide=8).times(midpoint(deferred.arb.pi().rsqrt())) / a
+    return Pair(m, *(m.rarely(a.high > 27, *parts) for parts in ((far.high, near.high), (far.low, near.low))))
+
+
 def _bell(x: Node) -> Node:
     return 2 / sqrt(pi()) * exp(-(x * x))
 
@@ -135,6 +150,21 @@ def _spellings(name: str) -> tuple[str, ...]:
     special = (f"{module}.special.{name}" for module in ("scipy", "torch", "jax.scipy"))
     return spelled(name, *special, without="numpy jax.numpy")
 
+
+def _exact_scaled_tail(a: Ball) -> Ball:
+    return a.erfc() * (a * a).exp()
+
+
+# exp(a**2) * erfc(a) from 0 upwards, for wide balls, which take the bell apart.
+scaled_tail: Function = Function(
+    "scaled_tail",
+    exact=_exact_scaled_tail,
+    partials=lambda a: (2 * a * scaled_tail(a) - 2 / sqrt(pi()),),
+    expand=lambda m, a: _erfc(m, a) * exponential(m, a * a),
+    expand_pair=_scaled_tail_pair,
+    range=lambda span: Range(0, INF),
+    sensitivity=((condition(1), growth(1.2)),),
+)
 
 erf = Function(
     "erf",
@@ -145,6 +175,13 @@ erf = Function(
     range=monotone(methodcaller("erf"), -1, 1),
     spellings=_spellings("erf"),
     parity=-1,
+    error=4,
+    sensitivity=(
+        (
+            condition(1),
+            slope(1.13),
+        ),
+    ),
 )
 
 erfc = Function(
@@ -155,4 +192,11 @@ erfc = Function(
     expand_pair=_erfc_pair,
     range=monotone(methodcaller("erfc"), 2, 0),
     spellings=_spellings("erfc"),
+    error=6,
+    sensitivity=(
+        (
+            condition(lambda m, y, x: m.fma(positive_part(m, x), _erfc_growth(m, y, x), 0.35)),
+            growth(_erfc_growth),
+        ),
+    ),
 )

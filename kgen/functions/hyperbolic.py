@@ -17,7 +17,7 @@ from kgen.functions.exponential import exp, expm1, exponential, exponential_less
 from kgen.functions.logarithm import log, log1p, logarithm_of_one_plus
 from kgen.functions.logistic import decay
 from kgen.functions.roots import hypot, rsqrt, sqrt
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, growth, slope
 from kgen.ir.node import Node, select
 from kgen.ir.ranges import Range
 from kgen.targets.machine import Machine
@@ -124,6 +124,13 @@ sinh: Function = Function(
     spellings=spelled("sinh"),
     definition=lambda x: signed(_half_exp(x) * -expm1(-2 * mirrored(x)), x),
     parity=-1,
+    error=3,
+    sensitivity=(
+        (
+            condition(lambda m, y, x: abs(x) + 1),
+            slope(lambda m, y, x: abs(y) + 1, reach=lambda m, y, x: m.const(1)),
+        ),
+    ),
 )
 
 cosh: Function = Function(
@@ -135,6 +142,8 @@ cosh: Function = Function(
     spellings=spelled("cosh"),
     definition=lambda x: _half_exp(x) * (1 + exp(-2 * mirrored(x))),
     parity=1,
+    error=3,
+    sensitivity=((growth(1),),),
 )
 
 tanh: Function = Function(
@@ -146,6 +155,13 @@ tanh: Function = Function(
     spellings=spelled("tanh", "torch.nn.functional.tanh", "jax.nn.tanh"),
     definition=_tanh_definition,
     parity=-1,
+    error=5,
+    sensitivity=(
+        (
+            condition(1),
+            slope(1),
+        ),
+    ),
 )
 
 coth: Function = Function(
@@ -157,6 +173,8 @@ coth: Function = Function(
     spellings=("sympy.coth",),
     definition=lambda x: 1 / tanh(x),
     parity=-1,
+    error=5,
+    sensitivity=((condition(1),),),
 )
 
 sech: Function = Function(
@@ -168,6 +186,8 @@ sech: Function = Function(
     spellings=("sympy.sech",),
     definition=lambda x: 2 * exp(-mirrored(x)) / (1 + exp(-mirrored(x)) * exp(-mirrored(x))),
     parity=1,
+    error=5,
+    sensitivity=((growth(1),),),
 )
 
 asinh = Function(
@@ -179,6 +199,13 @@ asinh = Function(
     spellings=spelled("asinh", "numpy.arcsinh", "torch.arcsinh", "jax.numpy.arcsinh"),
     definition=_asinh_definition,
     parity=-1,
+    error=5,
+    sensitivity=(
+        (
+            condition(1),
+            slope(1),
+        ),
+    ),
 )
 
 acosh = Function(
@@ -190,6 +217,15 @@ acosh = Function(
     undefined=lambda x: x < 1,
     spellings=spelled("acosh", "numpy.arccosh", "torch.arccosh", "jax.numpy.arccosh"),
     definition=_acosh_definition,
+    error=5,
+    sensitivity=(
+        (
+            slope(
+                lambda m, y, x: m.inverse_root_bound(x - 1) * m.inverse_root_bound(x + 1),
+                reach=lambda m, y, x: x - 1,
+            ),
+        ),
+    ),
 )
 
 atanh = Function(
@@ -202,4 +238,6 @@ atanh = Function(
     spellings=spelled("atanh", "numpy.arctanh", "torch.arctanh", "jax.numpy.arctanh"),
     definition=lambda x: signed(log1p(2 * mirrored(x) / (1 - mirrored(x))) / 2, x),
     parity=-1,
+    error=5,
+    sensitivity=((slope(lambda m, y, x: m.inverse_bound(1 - abs(x)), reach=lambda m, y, x: 1 - abs(x)),),),
 )

@@ -5,7 +5,7 @@ from operator import methodcaller
 
 from kgen.functions.common import INF, LN2, LN10, Ball, coefficients, monotone, pieces, spelled
 from kgen.functions.exponential import expm1_pair
-from kgen.ir.function import Function
+from kgen.ir.function import Function, Sensitivity, condition, slope
 from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
 from kgen.numerics.pairs import Pair
@@ -95,6 +95,10 @@ def _log_pair(m: Machine, x: Pair, less_one: Pair | None = None) -> Pair:
     return Pair.of(m, n).times(LN2) + Pair(m, guess, step)
 
 
+def _log1p_condition(m: Machine, y: Node, x: Node) -> Node:
+    return m.const(1) if m.range(x).low >= 0 else m.inverse_bound(m.clamp(1 + x, 0, 1))
+
+
 log = Function(
     "log",
     exact=methodcaller("log"),
@@ -104,6 +108,8 @@ log = Function(
     range=monotone(methodcaller("log"), -INF, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("log"),
+    error=2,
+    sensitivity=((Sensitivity(1, relative_argument=True),),),
 )
 
 log1p = Function(
@@ -121,6 +127,13 @@ log1p = Function(
         "torch.special.log1p",
         without="sympy",
     ),
+    error=3,
+    sensitivity=(
+        (
+            condition(_log1p_condition),
+            slope(lambda m, y, x: 1 / (1 + x), reach=lambda m, y, x: 1 + x),
+        ),
+    ),
 )
 
 log2 = Function(
@@ -132,6 +145,8 @@ log2 = Function(
     undefined=lambda x: x < 0,
     spellings=spelled("log2", "sympy.codegen.cfunctions.log2", without="sympy"),
     definition=lambda x: log(x) / log(2),
+    error=2.5,
+    sensitivity=((Sensitivity(1.45, relative_argument=True),),),
 )
 
 log10 = Function(
@@ -143,4 +158,6 @@ log10 = Function(
     undefined=lambda x: x < 0,
     spellings=spelled("log10", "sympy.codegen.cfunctions.log10", without="sympy"),
     definition=lambda x: log(x) / log(10),
+    error=2.5,
+    sensitivity=((Sensitivity(0.435, relative_argument=True),),),
 )

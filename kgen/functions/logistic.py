@@ -1,9 +1,9 @@
 """sigmoid and softplus. Both start from exp(-|x|), so they share it at x and at -x."""
 
-from kgen.functions.common import INF, Ball, mirrored, monotone
+from kgen.functions.common import INF, Ball, mirrored, monotone, positive_part
 from kgen.functions.exponential import exp, exponential
 from kgen.functions.logarithm import log1p, log1p_reduced
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, growth
 from kgen.ir.node import Node, select
 from kgen.targets.machine import Machine
 
@@ -49,6 +49,8 @@ sigmoid: Function = Function(
         "jax.scipy.special.expit",
     ),
     definition=lambda x: select(x < 0, exp(-mirrored(x)), 1) / (1 + exp(-mirrored(x))),
+    error=4,
+    sensitivity=((growth(lambda m, y, x: (1 + m.dtype.epsilon * 4) - y),),),
 )
 
 # PyTorch's softplus is left out: it turns into x above a threshold.
@@ -60,4 +62,11 @@ softplus = Function(
     range=monotone(_exact_softplus, 0, INF),
     spellings=("scipy.special.softplus", "jax.nn.softplus"),
     definition=lambda x: select(x < 0, 0, x) + log1p(exp(-mirrored(x))),
+    error=4,
+    sensitivity=(
+        (
+            condition(lambda m, y, x: positive_part(m, -x) + 1),
+            growth(lambda m, y, x: m.inverse_bound(m.clamp(y, 1, 2.0**100))),
+        ),
+    ),
 )

@@ -8,7 +8,7 @@ from kgen.functions.common import INF, LN2, Ball, coefficients, monotone, spelle
 from kgen.functions.exponential import exp, exponential
 from kgen.functions.logarithm import log, log1p_reduced
 from kgen.functions.steps import floor
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, growth
 from kgen.ir.node import Node, equal, isnan, select
 from kgen.ir.ranges import Range
 from kgen.numerics.pairs import Pair
@@ -107,6 +107,14 @@ def _definition(x: Node, p: Node) -> Node:
     return select(x < 0, negative, size)
 
 
+def _by_exponent(m: Machine, y: Node, x: Node, p: Node) -> Node:
+    """|log(y)|, or NaN below 0, where an error in the exponent decides whether there is a result at all."""
+    octaves = abs(m.decompose(y)[0]) + 0.5
+    return select(x < 0, math.nan, m.clamp(octaves, high=2 * m.dtype.bias)) * float(LN2)
+
+
+_SENSITIVITY = (condition(lambda m, y, x, p: abs(p)),), (condition(_by_exponent),)
+
 exp2: Function = Function(
     "exp2",
     exact=_exact_exp2,
@@ -117,6 +125,8 @@ exp2: Function = Function(
         "exp2", "sympy.codegen.cfunctions.exp2", "scipy.special.exp2", "torch.special.exp2", without="sympy"
     ),
     definition=lambda x: exp(log(2) * x),
+    error=2,
+    sensitivity=((growth(0.7),),),
 )
 
 power: Function = Function(
@@ -128,5 +138,23 @@ power: Function = Function(
     undefined=_undefined,
     spellings=spelled("pow", "sympy.Pow", "numpy.power", "jax.numpy.power", without="sympy"),
     definition=_definition,
+    error=3,
+    sensitivity=_SENSITIVITY,
+    relaxes=lambda is_rounded: True,
+    arity=2,
+)
+
+# For the compiler's own use. It is NaN below 0, and so needs none of the cases of `power`.
+positive_power: Function = Function(
+    "positive_power",
+    exact=lambda x, p: undefined_ball() if x < 0 else _exact(x, p),
+    partials=lambda x, p: (p * positive_power(x, p) / x, positive_power(x, p) * log(x)),
+    expand=lambda m, x, p: _power_of_size(m, x, p)[0],
+    range=lambda x, p: Range(0, INF),
+    undefined=lambda x, p: x < 0,
+    definition=lambda x, p: exp(p * log(x)),
+    error=3,
+    sensitivity=_SENSITIVITY,
+    relaxes=lambda is_rounded: True,
     arity=2,
 )

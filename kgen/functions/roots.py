@@ -17,7 +17,7 @@ from kgen.functions.common import (
 )
 from kgen.functions.exponential import exp
 from kgen.functions.logarithm import log
-from kgen.ir.function import Function
+from kgen.ir.function import Function, condition, slope
 from kgen.ir.node import Node, maximum, minimum, select
 from kgen.ir.ranges import Range
 from kgen.numerics.pairs import Pair
@@ -88,6 +88,8 @@ sqrt: Function = Function(
     range=monotone(methodcaller("sqrt"), 0, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("sqrt"),
+    error=1,
+    sensitivity=((condition(0.5),),),
 )
 
 rsqrt: Function = Function(
@@ -99,6 +101,8 @@ rsqrt: Function = Function(
     undefined=lambda x: x < 0,
     spellings=("torch.rsqrt", "jax.lax.rsqrt"),
     definition=lambda x: 1 / sqrt(x),
+    error=2,
+    sensitivity=((condition(0.5),),),
 )
 
 # SymPy's cbrt is left out: it is complex below 0.
@@ -111,6 +115,8 @@ cbrt: Function = Function(
     spellings=spelled("cbrt", "scipy.special.cbrt", without="sympy torch"),
     definition=lambda x: select(abs(x) > 0, signed(exp(log(mirrored(x)) / 3), x), x),
     parity=-1,
+    error=2,
+    sensitivity=((condition(1 / 3),),),
 )
 
 hypot: Function = Function(
@@ -122,4 +128,6 @@ hypot: Function = Function(
     spellings=spelled("hypot", "sympy.codegen.cfunctions.hypot", without="sympy"),
     definition=_hypot_definition,
     arity=2,
+    error=2.5,
+    sensitivity=2 * ((condition(1), slope(1)),),
 )

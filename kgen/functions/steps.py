@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from kgen.functions import deferred
 from kgen.functions.common import INF, Ball, mirrored, signed, spelled, undefined_ball
+from kgen.ir.dtypes import DType
 from kgen.ir.function import Function
-from kgen.ir.node import Node, const, equal, isnan, select
+from kgen.ir.kernel import Kernel, Subroutine
+from kgen.ir.node import Node, apply, const, equal, isnan, maximum, select, var
+from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
+from kgen.ir.target import Target
 from kgen.numerics.pairs import Pair
 from kgen.targets.machine import Machine
-
-_REMAINDER_STEPS = 3  # each takes a mantissa's worth of bits off the quotient
 
 
 def _decided(ball: Ball) -> Ball:
@@ -65,18 +68,36 @@ def _floor_pair(m: Machine, x: Pair) -> Pair:
     return Pair(m, whole, select(whole < x.high, 0, m.floor(x.low))).normalized()
 
 
-def _mod(m: Machine, x: Node, y: Node) -> Node:
-    """Exact up to a quotient of about 2**70, or 2**155 in float64. Beyond it, the result is 0.
+def _digit_bits(m: Machine) -> int:
+    """Of a quotient whose product with the divisor is exact as a pair."""
+    return m.dtype.fraction_bits - 3 if m.target.has(Op.FMA) else m.dtype.fraction_bits // 2 - 2
 
-    By then, neighbouring values of x are very many periods apart.
-    """
+
+def _one_digit(m: Machine, x: Node, y: Node) -> Node:
+    """x less a multiple of y, which leaves a digit fewer in the quotient."""
+    power = apply(Op.BIT_AND, x, m.const(INF)) * 2.0 ** (1 - _digit_bits(m))
+    divisor = maximum(m.decompose(abs(y))[1] * power, abs(y))  # y times a power of two
+    return select(abs(x) < abs(y), x, m.remainder(x, _trunc(m, x / divisor), divisor))
+
+
+@cache
+def _long_division(dtype: DType, target: Target) -> Subroutine:
+    """A remainder of either sign, in as many digits as the largest quotient has."""
+    m, (x, y) = Machine(dtype, target), (var(name, dtype) for name in "xy")
+    digit = Subroutine(f"one_digit{dtype.bits}", Kernel((x, y), (_one_digit(m, x, y),), dtype, target))
+    rest = x
+    for _ in range((2 * dtype.bias + dtype.fraction_bits) // (_digit_bits(m) - 3) + 3):
+        rest = digit(rest, y)
+    rest = select(equal(y, 0), math.nan, rest)
+    return Subroutine(f"long_division{dtype.bits}", Kernel((x, y), (rest,), dtype, target))
+
+
+def _mod(m: Machine, x: Node, y: Node) -> Node:
+    """Exact for any quotient, but for the last addition where the signs differ."""
     quotient = x / y
-    fast, slow = m.remainder(x, m.floor(quotient), y), x
-    for _ in range(_REMAINDER_STEPS):
-        slow = select(abs(slow) < abs(y), slow, m.remainder(slow, _trunc(m, slow / y), y))
-    slow = select(abs(slow) < abs(y), slow, select((abs(x) < INF) & (abs(y) > 0), 0, math.nan))
-    usual = (abs(quotient) < 1 / m.dtype.epsilon) & (abs(fast) <= abs(y))
-    remainder = m.rarely(~usual, slow, fast)
+    fast = m.remainder(x, _trunc(m, quotient), y)
+    usual = (abs(quotient) < 2.0 ** _digit_bits(m)) & (abs(fast) <= abs(y))
+    remainder = m.rarely(~usual, _long_division(m.dtype, m.target)(x, y), fast)
     facing = remainder if m.range(y).low > 0 else m.times_sign(remainder, y)
     return select(facing < 0, remainder + y, remainder)
 
@@ -97,6 +118,7 @@ def _staircase(
         range=_whole_range,
         spellings=spellings,
         definition=definition,
+        error=0,
         parity=parity,
         jumps=True,
     )
@@ -140,6 +162,7 @@ sign = Function(
     definition=lambda x: select(x > 0, 1, select(x < 0, -1, 0)),
     parity=-1,
     jumps=True,
+    error=0,
 )
 
 copysign: Function = Function(
@@ -152,6 +175,7 @@ copysign: Function = Function(
     definition=lambda x, y: signed(abs(x), y),
     arity=2,
     jumps=True,
+    error=0,
 )
 
 mod: Function = Function(
@@ -166,4 +190,5 @@ mod: Function = Function(
     arity=2,
     periodic=True,
     jumps=True,
+    error=1,
 )

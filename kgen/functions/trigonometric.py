@@ -9,7 +9,7 @@ from kgen.functions import deferred
 from kgen.functions.common import PI, Ball, coefficients, less_multiple, pieces, spelled
 from kgen.functions.turns import quarter_turns
 from kgen.ir.dtypes import DType
-from kgen.ir.function import Function
+from kgen.ir.function import Function, slope
 from kgen.ir.kernel import Kernel, Subroutine
 from kgen.ir.node import Node, apply, select, var
 from kgen.ir.ops import Op
@@ -20,7 +20,7 @@ from kgen.targets.machine import Machine
 
 # By the number of sectors in a turn: the terms of the tails of sin and of cos, in float32 and float64.
 _TERMS = {4: ((3, 6), (4, 7)), 8: ((2, 5), (3, 6)), 16: ((2, 4), (2, 5))}
-_PAIR_LIMIT = 2.0**45
+PAIR_LIMIT = 2.0**45
 
 
 def _sin_tail(square: Ball) -> Ball:
@@ -96,7 +96,7 @@ def _wave(m: Machine, x: Node, name: str) -> Node:
 
 
 def sin_cos_pair(m: Machine, x: Pair) -> tuple[Pair, Pair]:
-    """For abs(x) up to _PAIR_LIMIT."""
+    """For abs(x) up to PAIR_LIMIT."""
     n = m.nearest(x.high, 8 / PI)
     whole, first = Pair.of(m, -n.value), Fraction(m.dtype.round(PI / 8))
     leading = whole.times(first)
@@ -114,7 +114,7 @@ def _wave_pair(m: Machine, x: Pair, name: str) -> Pair:
     a, b = (_far_wave(m.dtype, m.target, each)(x.high) for each in ("sin", "cos"))
     c, d = (_wave(m, x.low, each) for each in ("sin", "cos"))
     slow, fast = (b * d - a * c if name == "cos" else a * d + b * c), sin_cos_pair(m, x)[name == "cos"]
-    huge = abs(x.high) > _PAIR_LIMIT
+    huge = abs(x.high) > PAIR_LIMIT
     return Pair(m, m.rarely(huge, slow, fast.high), m.rarely(huge, 0, fast.low))
 
 
@@ -138,6 +138,8 @@ sin: Function = Function(
     spellings=spelled("sin"),
     parity=-1,
     periodic=True,
+    error=3,
+    sensitivity=((slope(1),),),
 )
 
 cos: Function = Function(
@@ -150,6 +152,8 @@ cos: Function = Function(
     spellings=spelled("cos"),
     parity=1,
     periodic=True,
+    error=3,
+    sensitivity=((slope(1),),),
 )
 
 tan: Function = Function(
@@ -162,4 +166,5 @@ tan: Function = Function(
     definition=lambda x: sin(x) / cos(x),
     parity=-1,
     periodic=True,
+    error=7,
 )

@@ -1,7 +1,10 @@
 """Runs kernel nodes in NumPy, bit for bit as a target would. Only a NaN's sign and payload may differ."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,18 @@ from kgen.ir.ops import Op
 from kgen.ir.target import Target
 
 _BLOCK = 8192  # lanes at a time, so that the temporaries stay in the cache
+_open_lanes: ContextVar[list[int] | None] = ContextVar("open_lanes", default=None)
+
+
+@contextmanager
+def without_last_resort() -> Iterator[list[int]]:
+    """Evaluate as an export does. Each wide program adds to the list how many lanes it left undecided."""
+    counts: list[int] = []
+    token = _open_lanes.set(counts)
+    try:
+        yield counts
+    finally:
+        _open_lanes.reset(token)
 
 
 def evaluate(outputs: Sequence[Node], inputs: Mapping[str, Array], target: Target) -> list[Array]:
@@ -80,7 +95,13 @@ def _step(node: Node, args: list[Array], size: int, target: Target) -> Array:
             return _on_bits(lambda bits: bits >> node.value)(*args)
         case Op.SUBROUTINE:
             called = node.value.kernel
-            return _run(called.outputs, {called.inputs[0]: args[0]}, size, target)[0]
+            return _run(called.outputs, dict(zip(called.inputs, args, strict=True)), size, target)[0]
+        case Op.RERUN:  # found by name, since its steps are kernels that are themselves run here
+            interpret = resolve_name("kgen.wide.interpret:interpret")
+            results: Array = interpret(node.value, args, target, _open_lanes.get()).T
+            return results
+        case Op.RESULT:
+            return args[0][:, node.value].copy()
     return _OPERATIONS[node.op](*args)
 
 

@@ -68,6 +68,8 @@ class Function:
     # The most that `expand` errs by, relative to the result, in roundoffs (2**-24 or 2**-53). On a relaxed
     # Machine it may also err as if the first argument had been rounded once more.
     error: float = 8
+    # Whether a relaxed expansion is worth that, given whether the argument has been rounded already.
+    relaxes: Callable[[bool], bool] = bool
     # On (Machine, result, *arguments): a size that `error` is relative to as well, where the function has
     # zeros that the expansion does not follow. It holds for `expand_pair` too.
     error_scale: Callable[..., Node] | None = None
@@ -89,7 +91,7 @@ class Function:
         _RECORDS[self.name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)
+        return named, (self.name,)
 
     def __repr__(self) -> str:
         return self.name
@@ -98,5 +100,5 @@ class Function:
         return apply(Op.CALL, *operands, value=self)
 
 
-def _named(name: str) -> Function:
+def named(name: str) -> Function:
     return _RECORDS[name]

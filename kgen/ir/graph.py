@@ -1,8 +1,9 @@
 """Walking and rewriting graphs. Nothing here recurses, so depth is no limit."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
+from kgen.ir.dtypes import DTYPES
 from kgen.ir.node import Node, apply
 from kgen.ir.ops import Op
 
@@ -60,3 +61,17 @@ def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
         if node not in results:
             results[node] = rebuild(node, [results[arg] for arg in node.args])
     return results[root]
+
+
+def as_rows(roots: Sequence[Node]) -> tuple[list[Any], list[int]]:
+    """A flat list of the nodes, and the roots' places in it, because pickle would recurse over a graph."""
+    places = {node: place for place, node in enumerate(walk(roots))}
+    rows = [(node.op, [places[arg] for arg in node.args], node.value, str(node.dtype)) for node in places]
+    return rows, [places[root] for root in roots]
+
+
+def from_rows(rows: Iterable[Any]) -> list[Node]:
+    nodes: list[Node] = []
+    for op, args, value, dtype in rows:
+        nodes.append(Node(op, tuple([nodes[place] for place in args]), value, DTYPES.get(dtype)))
+    return nodes

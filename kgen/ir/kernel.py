@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
 from kgen.ir.dtypes import DTYPES, DType
-from kgen.ir.graph import walk
+from kgen.ir.graph import as_rows, from_rows, walk
 from kgen.ir.node import Node, apply
 from kgen.ir.ops import Op
 from kgen.ir.target import Target
@@ -58,31 +59,36 @@ class Kernel:
     target: Target
     labels: Mapping[Node, str] = field(default_factory=dict)  # what a node holds, such as "exp(-x)"
 
+    @cached_property
+    def programs(self) -> list[Any]:
+        """The wide programs that it reruns lanes in."""
+        return list(
+            {node.value.key: node.value for node in walk(self.outputs) if node.op is Op.RERUN}.values()
+        )
+
+    @property
+    def wide_steps(self) -> list[str]:
+        return sorted({step for program in self.programs for step in program.steps})
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """As a flat list of nodes, because pickle would recurse over a graph."""
-        index = {node: i for i, node in enumerate(walk([*self.inputs, *self.outputs]))}
-        rows = [
-            (node.op, [index[arg] for arg in node.args], node.value, str(node.dtype), self.labels.get(node))
-            for node in index
-        ]
-        ends = [[index[node] for node in nodes] for nodes in (self.inputs, self.outputs)]
-        return _from_rows, (rows, ends, self.dtype.name, self.target)
+        nodes = set(walk(self.outputs))
+        labels = {node: label for node, label in self.labels.items() if node in nodes}
+        rows, places = as_rows([*self.inputs, *self.outputs, *labels])
+        return _unpickled, (rows, places, len(self.inputs), [*labels.values()], self.dtype.name, self.target)
 
 
-def _from_rows(rows: list[Any], ends: list[list[int]], dtype: str, target: Target) -> Kernel:
-    nodes: list[Node] = []
-    labels = {}
-    for op, args, value, lane_type, label in rows:
-        nodes.append(Node(op, tuple([nodes[i] for i in args]), value, DTYPES[lane_type]))
-        if label is not None:
-            labels[nodes[-1]] = label
-    inputs, outputs = (tuple(nodes[i] for i in indices) for indices in ends)
-    return Kernel(inputs, outputs, DTYPES[dtype], target, labels)
+def _unpickled(
+    rows: list[Any], places: list[int], inputs: int, labels: list[str], dtype: str, target: Target
+) -> Kernel:
+    nodes = from_rows(rows)
+    roots, end = [nodes[place] for place in places], len(places) - len(labels)
+    labelled = dict(zip(roots[end:], labels, strict=True))
+    return Kernel(tuple(roots[:inputs]), tuple(roots[inputs:end]), DTYPES[dtype], target, labelled)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Subroutine:
-    """A long kernel of one input and one output, whose code stands once however often it is called."""
+    """A long kernel of one output, whose code stands once however often it is called."""
 
     name: str  # in the generated source
     kernel: Kernel
@@ -90,8 +96,8 @@ class Subroutine:
     def __repr__(self) -> str:
         return f"{self.name} {self.kernel.outputs[0].digest.hex()}"
 
-    def __call__(self, x: Node) -> Node:
-        return apply(Op.SUBROUTINE, x, value=self)
+    def __call__(self, *operands: Node) -> Node:
+        return apply(Op.SUBROUTINE, *operands, value=self)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from flint import arb, ctx, fmpq
 
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
-from kgen.ir.ops import Op
+from kgen.ir.ops import COMPARISONS, Op
 from kgen.system import host
 
 NAN = arb("nan")
@@ -40,12 +41,21 @@ def ball(number: Fraction | float) -> Any:
     return arb(fmpq(number.numerator, number.denominator)) if isinstance(number, Fraction) else arb(number)
 
 
-def evaluate(roots: Sequence[Node], columns: Mapping[str, list[Any]]) -> dict[Node, list[Any]]:
-    """Every node's balls, given a column of balls for each variable."""
+def evaluate(
+    roots: Sequence[Node], columns: Mapping[str, list[Any]], snap: bool = False
+) -> dict[Node, list[Any]]:
+    """Every node's balls, given a column of balls for each variable.
+
+    With `snap`, a very narrow ball that straddles an edge of a domain, a jump or a tie is taken to lie on it.
+    """
     count = max(map(len, columns.values()), default=1)
     values: dict[Node, list[Any]] = {}
     for node in walk(roots):
         rule = node.value.exact if node.op is Op.CALL else _RULES.get(node.op)
+        if node.op is Op.ISNAN and (snap or node.args[0].op is Op.VAR):
+            rule = arb.is_nan
+        elif snap and rule and (node.op in (Op.CALL, Op.DIV) or node.op in COMPARISONS):
+            rule = partial(_on_ties if node.op in COMPARISONS else _on_edges, rule)
         if node.op is Op.VAR:
             values[node] = columns[node.value]
         elif rule is None:
@@ -55,6 +65,24 @@ def evaluate(roots: Sequence[Node], columns: Mapping[str, list[Any]]) -> dict[No
         else:
             values[node] = [rule(*[values[arg][0] for arg in node.args])] * count if count else []
     return values
+
+
+def _snapped(x: Any) -> Any:
+    """Edges and jumps lie on multiples of 1/2."""
+    if not (x.is_finite() and 0 < x.rad() < arb(2) ** -(ctx.prec // 2)):
+        return x
+    whole = (2 * x).unique_fmpz()
+    return x if whole is None else arb(whole) / 2
+
+
+def _on_edges(rule: Callable[..., Any], *operands: Any) -> Any:
+    result = rule(*operands)
+    return result if result.is_finite() else rule(*map(_snapped, operands))
+
+
+def _on_ties(rule: Callable[..., Any], a: Any, b: Any) -> Any:
+    result = rule(a, b)
+    return rule(_snapped(a - b), arb(0)) if result is None else result
 
 
 def constant(formula: Node) -> Any:

@@ -6,12 +6,14 @@ from typing import Any
 
 from kgen.codegen.heading import Heading
 from kgen.codegen.ports import Access, Port
+from kgen.functions.markers import in_type
 from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel, Request
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 from kgen.runtime.library import address, load
+from kgen.runtime.linking import LINK, link
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import runnable_target
 
@@ -28,7 +30,8 @@ def scalar_function(request: Request, name: str) -> Any:
 
         return scalar_source(kernel, Heading(name))
 
-    library = load(("scalar", *_identity(kernel)), source, "void kgen_scalar();")
+    library = load(("scalar", *_identity(kernel)), source, f"void kgen_scalar(); {LINK}")
+    link(library, kernel)
     number = ctypes.c_float if request.dtype is FLOAT32 else ctypes.c_double
     inputs, outputs = len(kernel.inputs), len(kernel.outputs)
     pointers = [ctypes.POINTER(number)] * outputs if outputs > 1 else []
@@ -39,7 +42,9 @@ def scalar_function(request: Request, name: str) -> Any:
 def loop(request: Request, ports: tuple[Port, ...], name: str, warn: bool) -> tuple[int, float]:
     """The address of the entry point for one layout, and its cost for each element."""
     dtype = FLOAT64 if any(port.storage == "float64" for port in ports) else FLOAT32
-    kernel, _ = lowered(replace(request, dtype=dtype), name=name, warn=warn)
+    first = ports[len(request.formulas) * request.vjp].storage
+    formulas = tuple(in_type(formula, dtype, first) for formula in request.formulas)
+    kernel, _ = lowered(replace(request, formulas=formulas, dtype=dtype), name=name, warn=warn)
 
     def source() -> str:
         from kgen.codegen.jit import jit_source  # imports Jinja2, which a hit does without
@@ -47,7 +52,8 @@ def loop(request: Request, ports: tuple[Port, ...], name: str, warn: bool) -> tu
         return jit_source(kernel, ports, Heading(name))
 
     declaration = "void kgen_loop(char** operands, const ptrdiff_t* strides, size_t n);"
-    library = load(("loop", *_identity(kernel), ports), source, declaration)
+    library = load(("loop", *_identity(kernel), ports), source, f"{declaration} {LINK}")
+    link(library, kernel)
     traffic = _PORT_COST * sum(port.access in (Access.EACH, Access.ACCUMULATE) for port in ports)
     return address(library, "kgen_loop"), (_usual_operations(kernel) + traffic) / kernel.target.lanes(dtype)
 

@@ -3,6 +3,7 @@
 import pickle
 import sys
 import warnings
+from dataclasses import replace
 from functools import lru_cache
 from types import FrameType
 
@@ -12,18 +13,8 @@ from kgen.runtime.cache import cached, passes_fingerprint
 from kgen.system.floats import default_float_mode
 
 
-def lowered(request: Request, *, name: str = "A formula", warn: bool = True) -> tuple[Kernel, Report]:
-    """The kernel and report of a request. `name` is what an AccuracyWarning calls the formula."""
-    kernel, report = _lowered(request)
-    misses = [str(verdict) for verdict in report.verdicts if not verdict.passed]
-    if warn and misses:
-        warnings.warn(
-            f"{name}({', '.join(request.operands)}) misses the accuracy contract in {request.dtype}. "
-            f"The worst error in {'; in '.join(misses)}. Its explain() shows what was tried.",
-            AccuracyWarning,
-            stacklevel=_depth_inside_kgen(),
-        )
-    return kernel, report
+def lowered(request: Request, *, name: str = "", warn: bool = False) -> tuple[Kernel, Report]:
+    return _lowered(request)
 
 
 @lru_cache(maxsize=256)
@@ -36,6 +27,27 @@ def _lowered(request: Request) -> tuple[Kernel, Report]:
 
     kernel, report = pickle.loads(cached(("lowered", request.digest, passes_fingerprint()), lower))
     return kernel, report
+
+
+def warn_if_it_misses(request: Request, name: str) -> str | None:
+    """For code that has no last resort. Gives the text of the AccuracyWarning too, for a header."""
+    if not lowered(request)[0].programs:
+        return None
+
+    def look() -> bytes:
+        from kgen.passes.standalone import find_miss
+
+        slopes = replace(request, vjp=False)
+        return (find_miss(slopes, lowered(slopes)[0]) or "").encode()
+
+    if not (miss := cached(("miss", request.digest, passes_fingerprint()), look).decode()):
+        return None
+    text = (
+        f"{name}({', '.join(request.operands)}) misses the accuracy contract in {request.dtype} "
+        f"as standalone code: {miss}. If such inputs do not occur, declare the ranges with restrict()."
+    )
+    warnings.warn(text, AccuracyWarning, stacklevel=_depth_inside_kgen())
+    return text
 
 
 def _depth_inside_kgen() -> int:

@@ -6,7 +6,7 @@ demands and the arithmetic would not give is put back by one select at the end.
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, apply, const, isnan, select, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import ALWAYS, NEVER, Range, analyse
+from kgen.numerics import balls
 
 Causes: TypeAlias = frozenset[Node]
 NONE: Causes = frozenset()
@@ -22,9 +23,7 @@ NONE: Causes = frozenset()
 
 def lower_conditionals(formula: Node, originals: Iterable[Node]) -> Node:
     """`formula`, made NaN wherever one of the formulas that it came from is."""
-    demanded = NONE.union(*[_causes(original, machine=False)[1] for original in originals])
-    formula, given = _causes(formula, machine=True)
-    return select(_any(demanded - given), math.nan, formula)
+    return unless_given(formula, NONE.union(*[_causes(original, machine=False)[1] for original in originals]))
 
 
 def undefined(formula: Node) -> Node:
@@ -35,17 +34,37 @@ def undefined(formula: Node) -> Node:
     )
 
 
+def causes_of_nan(formula: Node, indeterminate: bool) -> list[Node]:
+    """Conditions under any of which a formula means NaN, the tests of operands first.
+
+    With `indeterminate`, a comparison of 0/0 or inf - inf is among them, although that may have a limit.
+    """
+    causes = _causes(formula, machine=False, indeterminate=indeterminate)[1]
+    return sorted(causes, key=lambda cause: (cause.op is not Op.ISNAN, len(walk([cause])), cause.digest))
+
+
+def unless_given(formula: Node, causes: Iterable[Node]) -> Node:
+    """`formula`, made NaN under those of the causes that its own arithmetic would hide."""
+    formula, given = _causes(formula, machine=True)
+    return select(_any(frozenset(causes) - given), math.nan, formula)
+
+
 def round_thresholds(formula: Node, dtype: DType) -> Node:
     """Compare with constants as they are in the working type, like NumPy and PyTorch."""
 
     def rule(node: Node) -> Node | None:
         if node.op not in COMPARISONS:
             return None
-        return rebuild(
-            node, [const(dtype.round(arg.value)) if arg.op is Op.CONST else arg for arg in node.args]
-        )
+        return rebuild(node, [arg if arg.variables else _rounded(arg, dtype) for arg in node.args])
 
     return rewrite(formula, rule)
+
+
+def _rounded(constant: Node, dtype: DType) -> Node:
+    if constant.op is Op.CONST:
+        return const(dtype.round(constant.value))
+    value = balls.constant(constant)
+    return const(dtype.round(float(value))) if value.is_finite() else constant
 
 
 def specialize(formula: Node, assumed: Mapping[Node, Range]) -> Node:
@@ -72,7 +91,8 @@ def _any(causes: Causes) -> Node:
     return reduce(or_, sorted(causes, key=lambda cause: cause.digest), truth(False))
 
 
-def _causes(root: Node, machine: bool) -> tuple[Node, Causes]:
+@lru_cache(maxsize=256)
+def _causes(root: Node, machine: bool, indeterminate: bool = True) -> tuple[Node, Causes]:
     """The spelling of `root` that hides the least, and when it is NaN: by its meaning, or on a machine."""
     ranges = analyse([root])
     causes: dict[Node, Causes] = {}
@@ -81,7 +101,7 @@ def _causes(root: Node, machine: bool) -> tuple[Node, Causes]:
     for node in walk([root]):
         found = [causes[arg] for arg in node.args]
         done[node] = rebuild(node, [done[arg] for arg in node.args])
-        causes[node] = NONE.union(*found) | _own_causes(node, ranges, machine)
+        causes[node] = NONE.union(*found) | _own_causes(node, ranges, indeterminate and not machine)
         if node.is_condition:
             asked[node] = (
                 causes[node]
@@ -102,7 +122,7 @@ def _causes(root: Node, machine: bool) -> tuple[Node, Causes]:
     return done[root], causes[root]
 
 
-def _own_causes(node: Node, ranges: dict[Node, Range], machine: bool) -> Causes:
+def _own_causes(node: Node, ranges: dict[Node, Range], indeterminate: bool) -> Causes:
     if node.op is Op.VAR:
         return frozenset([isnan(node)])
     if node.op is Op.CONST and node.value != node.value:
@@ -114,7 +134,7 @@ def _own_causes(node: Node, ranges: dict[Node, Range], machine: bool) -> Causes:
             if analyse([cause], {arg: ranges[arg] for arg in node.args})[cause] == NEVER
             else frozenset([cause])
         )
-    if node.op in (*COMPARISONS, Op.MIN, Op.MAX) and not machine:  # operands may meet as inf - inf or 0 / 0
+    if node.op in (*COMPARISONS, Op.MIN, Op.MAX) and indeterminate:  # operands may meet as inf - inf or 0 / 0
         return frozenset(isnan(arg) for arg in node.args if len(arg.variables) > 1)
     return NONE
 

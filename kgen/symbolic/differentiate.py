@@ -1,6 +1,7 @@
-"""Forward-mode differentiation of formulas."""
+"""Differentiation of formulas, in forward and in reverse mode."""
 
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from kgen.functions.markers import with_slope
@@ -10,6 +11,7 @@ from kgen.ir.ops import Op
 from kgen.symbolic.parts import find_parts
 
 EVERYWHERE, NOWHERE = truth(True), truth(False)
+_GROUPS = 3
 
 
 class Tangent(NamedTuple):
@@ -40,6 +42,41 @@ def differentiate(formula: Node, name: str, around_points: bool = True) -> Node:
     An arm that holds at a single point takes the slope around it or, without `around_points`, its own.
     """
     return _tangent_of(rewrite(formula, _spell_point_branches), name, around_points).formula()
+
+
+@lru_cache(maxsize=256)
+def gradient(formula: Node) -> dict[str, Node]:
+    """The derivatives by all variables. They come from one reverse sweep, and so share their work."""
+    if point_branches(formula):  # whether an equation singles out a point depends on the variable
+        return {name: differentiate(formula, name) for name in formula.variables}
+    adjoints = {formula: Tangent(const(1))}
+    for node in reversed(walk([formula])):
+        if node not in adjoints or node.op is Op.DETACH:
+            continue
+        for place, arg in enumerate(node.args):
+            if arg.variables and not arg.is_condition:
+                seeds = [Tangent(const(1)) if i == place else ZERO for i in range(len(node.args))]
+                local = _choose(node.args[0], *seeds[1:]) if node.op is Op.SELECT else _tangent(node, seeds)
+                outer = adjoints[node]
+                term = Tangent(_chained(outer.slope, local.slope), outer.live & local.live)
+                if term.live is not NOWHERE:
+                    adjoints[arg] = adjoints.get(arg, ZERO).plus(term)
+    return {name: adjoints.get(var(name), ZERO).formula() for name in formula.variables}
+
+
+def _chained(outer: Node, inner: Node) -> Node:
+    """The product, with a division last, so that the slopes by a dividend and a divisor share it."""
+    if inner.op is Op.DIV and inner.args[0].number == 1:
+        return outer / inner.args[1]
+    return outer / inner.args[1] * inner.args[0] if inner.op is Op.DIV and outer.variables else outer * inner
+
+
+def drifts(formula: Node) -> list[Node]:
+    """How a formula moves when some of its variables grow in proportion, for a few disjoint sets of them."""
+    names, scale = sorted(formula.variables), var("the scale")
+    groups = [{var(name): var(name) * scale for name in names[start::_GROUPS]} for start in range(_GROUPS)]
+    slopes = [differentiate(substitute(formula, group), scale.value, False) for group in groups if group]
+    return [substitute(slope, {scale: const(1)}) for slope in slopes]
 
 
 def _tangent_of(formula: Node, name: str, around_points: bool) -> Tangent:

@@ -1,65 +1,49 @@
 """Removable singularities of formulas of several operands, such as (sin(x) - sin(y))/(x - y) at x = y.
 
-The formula is expanded in the distance from the singularity, and the series serves where it has converged.
+The formula is expanded in the distance from the singularity, and the first term is the limit.
 """
 
-import math
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import permutations
 from typing import Any
 
 from flint import arb
 
 from kgen import functions as fn
-from kgen.ir.dtypes import DType
 from kgen.ir.graph import rebuild, substitute, walk
-from kgen.ir.node import Node, const, equal, isnan, select, var
+from kgen.ir.node import Node, const, equal, var
 from kgen.ir.ops import Op
 from kgen.numerics import balls
 from kgen.symbolic.algebra import ADDITIVE, Product, total
-from kgen.symbolic.conditionals import specialize, undefined
+from kgen.symbolic.conditionals import specialize
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
 
-_TERMS = 4
 _HAIR = 2.0**-100
-_DEEPEST = 4  # orders that may cancel
+_DEEPEST = 6  # orders that may cancel
 _MOST_NODES = 250
 _MOST_SINGULARITIES = 3
 _U = var("the argument")
-
-
-@dataclass(frozen=True)
-class Singularity:
-    """Where `near` holds, the formula is `series`."""
-
-    near: Node
-    series: Node
-    place: Node  # the equation that holds at the singularity itself
 
 
 class _NoSeries(Exception):
     """The formula has a true pole, or is not smooth there."""
 
 
-def find_singularities(formula: Node, dtype: DType) -> list[Singularity]:
+def limits_at_singularities(formula: Node) -> list[tuple[Node, Node]]:
+    """Equations under which the formula is 0/0, each with the limit there."""
     nodes = walk([formula])
-    found: list[Singularity] = []
-    places: set[frozenset[Node]] = set()
+    found: dict[frozenset[Node], tuple[Node, Node]] = {}
     for variable, root in _suspects(formula, nodes) if len(nodes) <= _MOST_NODES else ():
         place = frozenset([variable, root])  # x = y and y = x are one
-        if place not in places and len(found) < _MOST_SINGULARITIES:
-            try:
-                terms = _Expansion(formula, variable, root).terms()
-            except _NoSeries:
-                continue
-            places.add(place)
-            found.append(_patch(terms, variable, root, dtype, undefined(formula)))
-    return found
+        if place not in found and len(found) < _MOST_SINGULARITIES:
+            with suppress(_NoSeries):
+                found[place] = equal(variable, root), _Expansion(formula, variable, root).limit()
+    return list(found.values())
 
 
 def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> Node:
@@ -69,21 +53,9 @@ def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> No
         nodes = walk([bound]) if bound is not formula else []
         if len(nodes) <= _MOST_NODES and any(node.op is Op.DIV and _vanishes(node.args[1]) for node in nodes):
             with suppress(_NoSeries):
-                bound = _Expansion(formula, var(name), value).terms()[0]
+                bound = _Expansion(formula, var(name), value).limit()
         formula = bound
     return formula
-
-
-def _patch(terms: list[Node], variable: Node, root: Node, dtype: DType, outside: Node) -> Singularity:
-    t = variable - root
-    a, b, c, d = terms
-    head, rate = abs(a) + abs(b * t), math.sqrt(math.sqrt(dtype.epsilon)) / 4
-    # At this rate for each order, the first term left out is far below epsilon. Either of two may vanish.
-    converged = (abs(c * t * t) <= head * (rate * rate)) & (abs(d * t * t * t) <= head * (rate * rate * rate))
-    converged &= abs(t) <= (1 + abs(root)) / 64
-    near = converged | equal(t, 0) | (abs(t) < dtype.epsilon**2) & equal(head, 0)
-    series = a + select(equal(t, 0), 0, t * (b + t * (c + t * d)))
-    return Singularity(near & ~outside & ~isnan(series), series, equal(variable, root))
 
 
 def _suspects(formula: Node, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
@@ -115,6 +87,7 @@ def _at_trial_points(node: Node) -> list[Any]:
         return balls.evaluate([node], columns)[node]
 
 
+@lru_cache(maxsize=4096)
 def _vanishes(node: Node) -> bool:
     values = [value for value in _at_trial_points(node) if value.is_finite()]
     return bool(values) and all(value.contains(0) for value in values)
@@ -138,7 +111,7 @@ class _Laurent:
         series = self.stripped() if self.order < 0 else self
         if series.order < 0 or not series.from_order(0):
             raise _NoSeries
-        return series.from_order(0)[: _TERMS + _DEEPEST]
+        return series.from_order(0)[: 1 + _DEEPEST]
 
 
 def _times(a: Node, b: Node) -> Node:
@@ -152,7 +125,7 @@ def _convolve(a: list[Node], b: list[Node]) -> list[Node]:
 @cache
 def _taylor_terms(function: Node) -> list[Node]:
     terms = [function]
-    for n in range(1, _TERMS + _DEEPEST):
+    for n in range(1, 1 + _DEEPEST):
         terms.append(stabilize(differentiate(terms[-1], _U.value) / n))
         if len(walk(terms[-1:])) > 4 * _MOST_NODES:
             break
@@ -166,18 +139,15 @@ class _Expansion:
             root + _HAIR if root.op is Op.CONST else root
         )  # an arm that holds only at the root is passed over
 
-    def terms(self) -> list[Node]:
-        zeros = [const(0)] * (_TERMS + _DEEPEST - 1)
+    def limit(self) -> Node:
+        zeros = [const(0)] * _DEEPEST
         done = {self.variable: _Laurent(0, [self.root, const(1), *zeros[1:]])}
         for node in walk([self.formula], stop=lambda node: node.is_condition):
             if self.variable.value not in node.variables:
                 done[node] = _Laurent(0, [node, *zeros])
             elif node not in done and not node.is_condition:
                 done[node] = self._step(node, done)
-        terms = done[self.formula].regular()[:_TERMS]
-        if len(terms) < _TERMS:
-            raise _NoSeries
-        return [specialize(stabilize(term), {}) for term in terms]
+        return specialize(stabilize(done[self.formula].regular()[0]), {})
 
     def _step(self, node: Node, done: dict[Node, _Laurent]) -> _Laurent:
         args = [done[arg] for arg in node.args if not arg.is_condition]

@@ -5,6 +5,7 @@ Sums and products keep the order in which the user wrote them unless changing it
 
 from collections import Counter, defaultdict
 from fractions import Fraction
+from functools import lru_cache
 from itertools import permutations
 
 from kgen.ir.graph import fold, rebuild, substitute, walk
@@ -20,12 +21,14 @@ _MOST_PAIRED_TERMS = 6  # identities are looked for between every two terms of a
 _MODERATE = (2**40, 2**8)
 
 
-def stabilize(formula: Node) -> Node:
+@lru_cache(maxsize=1024)
+def stabilize(formula: Node, joins_calls: bool = True) -> Node:
+    """Without `joins_calls`, a product keeps the calls that it has, which other formulas may share."""
     for _ in range(_ROUNDS):
-        formula, before = _sweep(formula), formula
+        formula, before = _sweep(formula, joins_calls), formula
         if formula is before:
             break
-    return _share_roots(formula)
+    return _share_roots(formula) if joins_calls else formula
 
 
 def _share_roots(formula: Node) -> Node:
@@ -46,7 +49,7 @@ def _share_roots(formula: Node) -> Node:
     return _sweep(substitute(formula, shared)) if shared else formula
 
 
-def _sweep(root: Node) -> Node:
+def _sweep(root: Node, joins_calls: bool = True) -> Node:
     nodes = walk([root])
     uses = Counter(arg for node in nodes for arg in node.args)
     # A shared sum stays whole, so that a function of `x - y` is still seen to be one.
@@ -59,7 +62,7 @@ def _sweep(root: Node) -> Node:
             terms = [scaled(done[term], sign) for sign, term in terms_of(node, inner_sums.__contains__)]
             new = _sum(terms[::-1]) or new
         elif new.op in (Op.MUL, Op.DIV, Op.NEG):
-            new = _product(new)
+            new = _product(new, joins_calls)
         elif node.op is Op.CALL and node.value.jumps:
             # floor(x * 13 / 11) must step exactly at 11, so plain arithmetic stays as it was written.
             new = rebuild(node, [arg if arithmetic[arg] else done[arg] for arg in node.args])
@@ -100,7 +103,7 @@ def _sum(terms: list[Node]) -> Node | None:
     return total(fewer) if len(fewer) < len(terms) else None
 
 
-def _product(node: Node) -> Node:
+def _product(node: Node, joins_calls: bool) -> Node:
     if node.op is Op.NEG:
         return scaled(node.args[0], -1)
     (p, a), (q, b) = map(split, node.args)
@@ -111,7 +114,7 @@ def _product(node: Node) -> Node:
     constant, factors = factors_of(node)
     written = Product(constant, {}).times(factors)
     product = written
-    while (better := identities.of_product(product)) is not product:
+    while joins_calls and (better := identities.of_product(product)) is not product:
         product = better
     cancels = sum(map(abs, written.powers.values())) < sum(abs(power) for _, power in factors)
     if cancels or product is not written:

@@ -35,6 +35,7 @@ class Machine:
     # Allow errors well below the effect of rounding the argument. They vanish in a formula's
     # units, though not in plain ULP.
     relaxed: bool = False
+    spare_bits: int = 0  # by which a function's polynomial may fall short of the type's precision
 
     def const(self, number: Number) -> Node:
         return const(number, self.dtype)

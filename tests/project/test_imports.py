@@ -12,7 +12,7 @@ PACKAGE = Path(kgen.__file__).parent
 # Each may import those before it.
 LAYERS = [
     *("errors", "system"),
-    *("ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "search", "passes"),
+    *("ir", "targets", "numerics", "functions", "symbolic", "plan", "certify", "wide", "search", "passes"),
     *("frontend", "codegen", "runtime", "api", "activations", "interop", "torch"),
     *("stream", "exporting", "cli", "__main__"),
 ]

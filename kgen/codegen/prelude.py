@@ -1,0 +1,29 @@
+"""What must stand before the vector function of a kernel that has wide programs."""
+
+from kgen.codegen.function import vector_function
+from kgen.codegen.heading import Heading
+from kgen.codegen.reruns import interpreter
+from kgen.codegen.templating import macro
+from kgen.ir.kernel import Kernel
+from kgen.ir.target import Target
+
+
+def standalone_prelude(kernel: Kernel) -> list[str]:
+    """Texts that kernels in one file share, each of which is needed once. There is no last resort."""
+    if not kernel.programs:
+        return []
+    no_last_resort = "namespace wide { constexpr LastResort last_resort = nullptr; }"
+    return [interpreter(), no_last_resort, *(step_source(name, kernel.target) for name in kernel.wide_steps)]
+
+
+def linked_prelude(kernel: Kernel) -> list[str]:
+    """The same with pointers, which `wide::link` fills: the last resort, and then each step."""
+    return [interpreter(), macro("rerun.cpp.j2", "pointers", kernel.wide_steps)] if kernel.programs else []
+
+
+def step_source(name: str, target: Target) -> str:
+    from kgen.wide.steps import PARTS, step_kernel  # imports flint
+
+    kernel = step_kernel(name, target)
+    function = vector_function(kernel, f"{name}_kernel", Heading(f"The wide step {name}"))
+    return macro("rerun.cpp.j2", "step", name, function, "abcd"[: len(kernel.inputs) // len(PARTS)])

@@ -1,0 +1,278 @@
+"""Spell formulas in machine operations, and bound the error of each step along the way."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import and_
+
+from kgen.functions.hints import roughly
+from kgen.ir.errorfree import two_sum
+from kgen.ir.graph import walk
+from kgen.ir.node import Node, apply, equal, truth
+from kgen.ir.ops import COMPARISONS, Op
+from kgen.ir.ranges import Range, analyse
+from kgen.numerics import balls
+from kgen.passes.guard.calls import called
+from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
+from kgen.passes.guard.terms import Terms
+from kgen.plan.expand import expand
+from kgen.targets.machine import Machine
+
+_SECOND_ORDER = 1 + 2.0**-6  # covers the products of small errors, and the rounding of the bound itself
+
+
+class Analysis:
+    """An estimate for each node of some formulas. Those that come first do not depend on later ones."""
+
+    def __init__(self, m: Machine, known: Mapping[Node, Estimate], is_tight: bool) -> None:
+        """`known` has the operands. A bound that `is_tight` leaves no room for shortcuts that round more."""
+        self.m = m = replace(m, ranges={}, relaxed=False)
+        self.rules, self._is_tight = Arithmetic(m), is_tight
+        self.estimates = dict(known)
+        self._ranges = {node: Range(-x.most, x.most) for node, x in known.items()}
+        self._inverses: dict[Node, Estimate] = {}
+        self._factors: dict[Node, tuple[Estimate, Estimate]] = {}  # of products, for a sum to fuse
+
+    def assume(self, ranges: Mapping[Node, Range]) -> None:
+        for node, span in ranges.items():
+            if node in self.estimates:
+                self._ranges[node] = span
+                self.estimates[node] = self.rules.within(self.estimates[node], span)
+
+    def add(self, formulas: Sequence[Node]) -> None:
+        nodes = walk(formulas, stop=lambda node: node in self.estimates or not node.variables)
+        nodes = [node for node in nodes if node not in self.estimates]
+        self._ranges = analyse(formulas, self._ranges)
+        self._divisors = Counter(node.args[1] for node in nodes if node.op is Op.DIV and node.variables)
+        self._decisive = set(walk(arg for node in nodes if _steps(node) for arg in node.args))
+        for node in nodes:
+            if not node.variables:
+                self.estimates[node] = self._constant(node)
+            elif node.is_condition:
+                self.estimates[node] = self._condition(node)
+            else:
+                self.estimates[node] = self.rules.within(self._number(node), self._ranges[node])
+
+    def passes(
+        self, formula: Node, roundoffs: float, floor: float, drift: Terms | None = None
+    ) -> frozenset[Node]:
+        """Masks that together put the error within `floor`, or `roundoffs` of the result or `drift`."""
+        m, rules, y = self.m, self.rules, self.estimates[formula]
+        roundoffs = roundoffs / _SECOND_ORDER - 1 / 16
+        slack = floor / 16 / rules.roundoff
+        y = y if y.rounded_once else rules.finite(y)
+        y = rules.without_underflow(y) if y.underflow > floor / 16 else y
+        if not (y.absolute or y.relative.weights) and y.relative.constant <= roundoffs:
+            return y.checks
+        # One ULP is twice the roundoff of the power of two below, which the true value may be a little under.
+        unit = apply(Op.BIT_AND, y.value * (1 - min(4 * roundoffs * rules.roundoff, 0.5)), m.const(math.inf))
+        if drift is None and not y.relative.weights and y.relative.constant < roundoffs / 2:
+            error, allowed = y.absolute, Terms.of(unit, 2 * (roundoffs - y.relative.constant))
+        else:
+            error, allowed = rules.error(y), Terms.of(unit, 2 * roundoffs)
+        weight, size = error.factored(m)
+        ((unit, share),) = allowed.weights.items()
+        test = size <= m.fma(unit, share / weight, slack / weight)
+        if drift is not None:
+            test |= size <= _least(drift, m) * (roundoffs / weight)
+        return y.checks | {test}
+
+    def _constant(self, node: Node) -> Estimate:
+        m, rules = self.m, self.rules
+        value = expand(node, m, {})
+        if node.is_condition:
+            return Estimate(value, rules.never)
+        number, exact = float(value.number or 0), balls.constant(node)
+        if value.number is None or not exact.is_finite():  # such as inf or log(0)
+            return Estimate(value, rules.never, most=math.inf)
+        if not (m.dtype.tiny <= abs(number) < math.inf or exact == 0):
+            return Estimate(value, rules.never, relative=Terms(1), checks=frozenset([rules.never]))
+        with balls.precision(128):
+            error = float(abs(exact / number - 1).abs_upper()) / rules.roundoff if number else 0
+        error = 0 if error < 2.0**-60 and exact.is_exact() else error
+        return replace(rules.exact(value, Range(number, number)), relative=Terms(error))
+
+    def _number(self, node: Node) -> Estimate:
+        rules, args = self.rules, [self.estimates[arg] for arg in node.args]
+        match node.op, args:
+            case Op.NEG, [a]:
+                if node.args[0] in self._factors:
+                    first, second = self._factors[node.args[0]]
+                    self._factors[node] = replace(first, value=-first.value), second
+                return replace(a, value=-a.value)
+            case Op.ABS, [a]:
+                return replace(a, value=abs(a.value))
+            case Op.MUL, [a, b]:
+                return self._product(node, a, b)
+            case Op.DIV, [a, b]:
+                return self._quotient(node, a, b)
+            case ((Op.ADD | Op.SUB), _):
+                return self._sum(node)
+            case Op.SELECT, [condition, a, b]:
+                return rules.choice(condition, a, b, _select(condition.value, a.value, b.value))
+            case ((Op.MIN | Op.MAX), [a, b]):
+                return self._extremum(node, a, b)
+        return self._call(node, args)
+
+    def _product(self, node: Node, a: Estimate, b: Estimate) -> Estimate:
+        if self.m.target.has(Op.FMA) and node not in self._decisive:
+            self._factors[node] = a, b
+        return self.rules.product(a, b)
+
+    def _quotient(self, node: Node, a: Estimate, b: Estimate) -> Estimate:
+        """A reciprocal rounds once more, but can be shared, or taken out of a loop over the dividend."""
+        top, bottom = node.args
+        if node in self._decisive or (a.is_exact and b.is_exact and self._divisors[bottom] < 3):
+            return self.rules.quotient(a, b)
+        if not bottom.variables and not self._is_tight and self._constant(1 / bottom).checks == b.checks:
+            return self._product(node, a, self._constant(1 / bottom))
+        is_shared = self._divisors[bottom] > 1 or bottom in self._inverses or bool(a.absolute and b.absolute)
+        if self._is_tight or not (
+            is_shared or (top.variables and top.variables.isdisjoint(bottom.variables))
+        ):
+            return self.rules.quotient(a, b)
+        inverse = self._inverses.setdefault(bottom, self.rules.reciprocal(b))
+        return inverse if top.number == 1 else self._product(node, a, inverse)
+
+    def _sum(self, node: Node) -> Estimate:
+        m, sign = self.m, 1 if node.op is Op.ADD else -1
+        first, second = self._ranges[node.args[0]], self._ranges[node.args[1]]
+        second = second if sign > 0 else -second
+        cancels = min(first.low, second.low) < 0 < max(first.high, second.high)
+        terms = list(zip(node.args, (1, sign), strict=True))
+        # The product to fuse is one whose error needs no size of its own.
+        terms.sort(
+            key=lambda term: (term[0] not in self._factors, bool(self.estimates[term[0]].relative.weights))
+        )
+        (one, one_sign), (other, other_sign) = terms
+        a, b, span = self.estimates[one], self.estimates[other], self._ranges[node]
+        if one not in self._factors:
+            value = apply(node.op, *(self.estimates[arg].value for arg in node.args))
+            return self.rules.total(a, b, value, span, False, cancels)
+        p, q = self._factors[one]
+        value = m.fma(p.value * one_sign, q.value, b.value * other_sign)
+        a = self.rules.within(self.rules.product(p, q, rounded=False), self._ranges[one])
+        return self.rules.total(a, b, value, span, True, cancels)
+
+    def _extremum(self, node: Node, a: Estimate, b: Estimate) -> Estimate:
+        rules, value = self.rules, apply(node.op, a.value, b.value)
+        if any(x.absolute or x.underflow or x.relative.weights for x in (a, b)):
+            less = self._comparison(Op.LT, node.args if node.op is Op.MIN else node.args[::-1])
+            return rules.choice(less, a, b, value)
+        a, b = (x if x.rounded_once else rules.finite(x) for x in (a, b))
+        return replace(
+            rules.exact(value, Range()),
+            relative=a.relative | b.relative,
+            checks=a.checks | b.checks,
+            overflows=a.overflows or b.overflows,
+            rounded_once=all(x.is_exact or x.rounded_once for x in (a, b)),
+        )
+
+    def _call(self, node: Node, args: list[Estimate]) -> Estimate:
+        record, rules = node.value, self.rules
+        if record is roughly:
+            return rules.exact(args[0].value, Range())
+        for arg, estimate in zip(node.args, args, strict=True):
+            if not (arg.op is Op.CALL and arg.value is roughly):
+                self.m.known(estimate.value, self._ranges[arg].low, self._ranges[arg].high)
+        is_exact = all(arg.is_exact for arg in args)
+        if _steps(node) and record.arity == 1 and not is_exact:
+            return self._staircase(node, rules.finite(args[0]))
+        if not (is_exact or record.sensitivity) and record.definition:
+            spelt, outer = record.definition(*node.args), (self._divisors, self._decisive)
+            self.add([spelt])
+            self._divisors, self._decisive = outer
+            return self.estimates[spelt]
+        relaxed = bool(record.sensitivity) and not self._is_tight and record.relaxes(not args[0].is_exact)
+        return called(rules, record, args, self._ranges[node], relaxed)
+
+    def _staircase(self, node: Node, x: Estimate) -> Estimate:
+        """The step is right if it is the same at both ends of the error, or if nothing was rounded."""
+        m, rules = self.m, self.rules
+        reach = (rules.error(x) + Terms.of(abs(x.value), 4)) * (2 * rules.roundoff) + 2 * x.underflow
+        below, value, above = (
+            node.value.expand(m, x.value + side) for side in (-reach.node(m), 0, reach.node(m))
+        )
+        is_right = equal(below, above) | self._is_unrounded(node.args[0])
+        return replace(rules.exact(value, Range()), checks=x.checks | {is_right})
+
+    def _is_unrounded(self, root: Node) -> Node:
+        """The mask of the lanes where every step of some arithmetic was exact."""
+        m, masks = self.m, []
+        for node in walk([root], stop=lambda node: self.estimates[node].is_exact or not node.variables):
+            y = self.estimates[node]
+            if y.is_exact or node.op in (Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.SELECT):
+                continue
+            if node.op not in (Op.ADD, Op.SUB, Op.MUL, Op.DIV) or not node.variables:
+                return self.rules.never
+            a, b = (self.estimates[arg].value for arg in node.args)
+            if node.op in (Op.MUL, Op.DIV):
+                (p, q), whole = ((a, b), y.value) if node.op is Op.MUL else ((y.value, b), a)
+                product, error = m.product(p, q)
+                is_normal = (abs(whole) > m.dtype.tiny / m.dtype.epsilon**2) | y.zero
+                masks += [equal(product, whole), equal(error, 0), is_normal]
+            else:
+                total, error = two_sum(a, b if node.op is Op.ADD else -b)
+                masks += [equal(total, y.value), equal(error, 0)]
+        return reduce(and_, masks, truth(True, m.dtype))
+
+    def _condition(self, node: Node) -> Estimate:
+        m, rules, args = self.m, self.rules, [self.estimates[arg] for arg in node.args]
+        if node.op in COMPARISONS:
+            return self._comparison(node.op, node.args)
+        mask = apply(node.op, *(arg.value for arg in args))
+        if node.op is Op.ISNAN:
+            return Estimate(
+                mask, rules.never, checks=(args[0] if args[0].rounded_once else rules.finite(args[0])).checks
+            )
+        common = frozenset.intersection(*(arg.checks for arg in args))
+        sure = [all_of(arg.checks - common, m) for arg in args]
+        if node.op is Op.NOT or all(each.op is Op.TRUTH and each.value for each in sure):
+            return Estimate(mask, rules.never, checks=common)
+        # One operand that is sure can settle the answer by itself.
+        a, b = (arg.value if node.op is Op.OR else ~arg.value for arg in args)
+        if sure[1].op is Op.TRUTH:
+            a, b, sure = b, a, sure[::-1]
+        is_sure = (
+            sure[0] & (a | sure[1])
+            if sure[0].op is Op.TRUTH and sure[0].value
+            else (sure[0] & (a | sure[1])) | (sure[1] & b)
+        )
+        return Estimate(mask, rules.never, checks=common | {is_sure})
+
+    def _comparison(self, op: Op, nodes: Sequence[Node]) -> Estimate:
+        m, rules = self.m, self.rules
+        a, b = (x if x.rounded_once else rules.finite(x) for x in (self.estimates[node] for node in nodes))
+        result = Estimate(apply(op, a.value, b.value), rules.never, checks=a.checks | b.checks)
+        gap, underflow = abs(a.value - b.value), 2 * (a.underflow + b.underflow)
+        for x, other in (a, b), (b, a):
+            if other.value.number in (math.inf, -math.inf) and not x.overflows:
+                return result
+            # A relative error keeps the sign. One rounding moves a jump by less than the contract excuses.
+            if (
+                other.is_exact
+                and not x.absolute
+                and (other.value.number == 0 or (x.rounded_once and x.relative.constant <= 1))
+            ):
+                is_near = underflow > other.least * rules.roundoff
+                return result.checked((gap >= underflow) | (a.zero & b.zero)) if is_near else result
+        error = (rules.error(a) + rules.error(b)) * (2 * rules.roundoff) + underflow
+        return result.checked(error.at_most(gap, m) | (a.zero & b.zero))
+
+
+def _steps(node: Node) -> bool:
+    return node.op is Op.CALL and node.value.jumps
+
+
+def _select(mask: Node, a: Node, b: Node) -> Node:
+    if mask.op in (Op.LT, Op.LE) and {a, b} == set(mask.args):
+        return apply(Op.MIN if a is mask.args[0] else Op.MAX, a, b)
+    return apply(Op.SELECT, mask, a, b)
+
+
+def _least(sizes: Terms, m: Machine) -> Node:
+    return reduce(
+        lambda total, term: m.fma(term[0], term[1], total), sizes.weights.items(), m.const(sizes.constant)
+    )

@@ -1,0 +1,87 @@
+"""The error of a function's result, from what its record says."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from flint import arb
+
+from kgen.ir.dtypes import DType
+from kgen.ir.function import Function, Sensitivity
+from kgen.ir.node import Node, equal
+from kgen.ir.ranges import Range
+from kgen.numerics.balls import precision
+from kgen.passes.guard.estimate import NO_CHECKS, Arithmetic, Estimate
+from kgen.passes.guard.terms import Terms
+
+
+def called(
+    rules: Arithmetic, record: Function, args: Sequence[Estimate], span: Range, relaxed: bool
+) -> Estimate:
+    """`span` is the result's range. A `relaxed` expansion counts as one more rounding of the argument."""
+    m, values = replace(rules.m, relaxed=relaxed), [arg.value for arg in args]
+    y = record.expand(m, *values)
+    scale = Terms.of(record.error_scale(m, y, *values), record.error) if record.error_scale else Terms()
+    result = Estimate(y, rules.never, relative=Terms(record.error), absolute=scale, checks=NO_CHECKS)
+    if relaxed:
+        args = [replace(args[0], relative=args[0].relative + 1), *args[1:]]
+    for place, arg in enumerate(args):
+        if arg.is_exact:
+            result = result.checked(*arg.checks)
+        elif record.sensitivity:
+            result = _carry(rules, arg, record.sensitivity[place], result, values)
+        else:
+            result = result.checked(rules.never)
+    vanishes, fades = _behaviour(record, m.dtype)
+    return replace(
+        result,
+        zero=args[0].zero & equal(y, 0) if record.arity > 1 else args[0].zero if vanishes else rules.never,
+        underflow=result.underflow + 4 * m.dtype.tiny * (fades and record.error > 0),
+        overflows=abs(span).high > m.dtype.max
+        or bool(record.undefined)
+        or (record.periodic and args[0].most == math.inf),
+        rounded_once=all(arg.is_exact for arg in args) and not scale,
+    )
+
+
+def _carry(
+    rules: Arithmetic, x: Estimate, ways: Sequence[Sensitivity], y: Estimate, values: Sequence[Node]
+) -> Estimate:
+    """`y` with the error that one argument brings."""
+    m, x = rules.m, rules.finite(x)
+    on_absolute = next((way for way in ways if not way.relative_argument), None)
+    way = on_absolute if x.absolute and on_absolute else ways[0]
+    if way.relative_argument and not x.absolute and on_absolute and not on_absolute.reach:
+        x, y = replace(x, underflow=0), _with_underflow(rules, x, on_absolute, y)
+    elif not (way.relative_argument or way.reach):
+        x, y = replace(x, underflow=0), _with_underflow(rules, x, way, y)
+    x = rules.as_relative(x) if way.relative_argument else x if way.reach else rules.without_underflow(x)
+    change = x.relative if way.relative_argument else rules.error(x)
+    factor = way.factor(m, y.value, *values) if callable(way.factor) else m.const(way.factor)
+    effect, y = change.times(factor, m), y.checked(*x.checks)
+    if way.reach:
+        share = change * (rules.roundoff / rules.small) + x.underflow / rules.small
+        y = _with_underflow(rules, x, way, y.checked(share.at_most(way.reach(m, y.value, *values), m)))
+    if not way.relative_result:
+        return replace(y, absolute=y.absolute + effect)
+    return replace(y.checked(rules.is_small(effect)), relative=y.relative + effect)
+
+
+def _with_underflow(rules: Arithmetic, x: Estimate, way: Sensitivity, y: Estimate) -> Estimate:
+    """An underflow is far below a roundoff, so it vanishes beside 1 and passes through a bounded slope."""
+    if not x.underflow or way.relative_result:
+        return y
+    if not callable(way.factor):
+        return replace(y, underflow=y.underflow + x.underflow * way.factor)
+    return y.checked(*rules.without_underflow(x).checks)
+
+
+@cache
+def _behaviour(record: Function, dtype: DType) -> tuple[bool, bool]:
+    """Whether the function is 0 at 0, and whether it can underflow."""
+    if record.arity > 1:
+        return False, True
+    with precision(2048):
+        ends = [record.exact(arb(sign * size)) for sign in (-1, 1) for size in (dtype.tiny, dtype.max)]
+        return bool(record.exact(arb(0)) == 0), any(abs(end) < dtype.tiny * 2**24 for end in ends)

@@ -1,0 +1,241 @@
+"""A computed value with a bound on its error, and the rules of that bound for arithmetic.
+
+This is running error analysis. Relative errors add up in products, mostly when compiling. A sum that may
+cancel turns them into an absolute error, which is carried along at run time. Errors are counted in roundoffs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import and_
+
+from kgen.ir.node import Node, equal, select, truth
+from kgen.ir.ops import Op
+from kgen.ir.ranges import Range
+from kgen.passes.guard.terms import Terms
+from kgen.targets.machine import Machine
+
+NO_CHECKS: frozenset[Node] = frozenset()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Where all `checks` hold, `value` errs by (relative * |value| + absolute) roundoffs + underflow."""
+
+    value: Node
+    zero: Node  # a mask under which the value is exactly 0, whatever the bound says
+    least: float = 0  # bounds on its size
+    most: float = math.inf
+    relative: Terms = field(default_factory=Terms)
+    absolute: Terms = field(default_factory=Terms)
+    underflow: float = 0
+    checks: frozenset[Node] = NO_CHECKS
+    overflows: bool = False  # whether it may be inf or NaN when the true value is not
+    rounded_once: bool = False  # whether it is what IEEE 754 makes of exact operands
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.relative or self.absolute or self.underflow or self.overflows)
+
+    def checked(self, *masks: Node) -> Estimate:
+        return replace(self, checks=self.checks.union(masks))
+
+
+def all_of(checks: Iterable[Node], m: Machine) -> Node:
+    return reduce(and_, sorted(checks, key=lambda check: check.digest), truth(True, m.dtype))
+
+
+class Arithmetic:
+    """The rules, in one working type. Subnormal results may be flushed to 0."""
+
+    def __init__(self, m: Machine) -> None:
+        self.m, self.roundoff, single = m, m.dtype.epsilon / 2, m.dtype.bits == 32
+        # The analysis is of first order, and holds while errors are below this share.
+        self.small = 2.0 ** (-12 if single else -24)
+        # An underflow is followed through factors up to this size, until it has grown to the second.
+        self._largest_factor = 2.0 ** (20 if single else 150)
+        self._largest_underflow = 2.0 ** (-60 if single else -500)
+        self.never = truth(False, m.dtype)
+
+    def exact(self, value: Node, span: Range) -> Estimate:
+        least, most = abs(span).low, abs(span).high
+        return Estimate(value, self.never if least else equal(value, 0), least, most)
+
+    def within(self, x: Estimate, span: Range) -> Estimate:
+        """With what is known of its range. An underflow that is negligible there is dropped."""
+        least, most = max(x.least, abs(span).low), min(x.most, abs(span).high)
+        x = replace(x, least=least, most=most, zero=self.never if least else x.zero)
+        return replace(x, underflow=0) if x.underflow <= least * self.roundoff * self.small else x
+
+    def finite(self, x: Estimate) -> Estimate:
+        """For a use that would hide an overflow."""
+        return self.at_most(x, self.m.dtype.max) if x.overflows else x
+
+    def at_most(self, x: Estimate, most: float) -> Estimate:
+        if x.most <= most and not x.overflows:
+            return x
+        return replace(x.checked(abs(x.value) <= most), most=min(most, x.most), overflows=False)
+
+    def at_least(self, x: Estimate, least: float) -> Estimate:
+        return x if x.least >= least else self.within(x.checked(abs(x.value) >= least), Range(least))
+
+    def without_underflow(self, x: Estimate) -> Estimate:
+        """Checks that the value is far above what underflow may have done to it, or is exactly 0."""
+        if not x.underflow:
+            return x
+        is_clear = abs(x.value) >= 16 * x.underflow / self.roundoff
+        return replace(x.checked(is_clear | x.zero), underflow=0, relative=x.relative + 1 / 16)
+
+    def as_relative(self, x: Estimate) -> Estimate:
+        """With all of its error relative, and small."""
+        x = self.without_underflow(self.finite(x))
+        if not x.absolute:
+            return x
+        if x.least and x.most <= 4 * x.least:
+            added = x.absolute * (1 / x.least)
+        else:
+            x = self.at_most(x, 1 / self.m.dtype.tiny)
+            added = x.absolute.times(self.m.inverse_bound(abs(x.value)), self.m)
+        return replace(x.checked(self.is_small(added)), relative=x.relative + added, absolute=Terms())
+
+    def is_small(self, error: Terms) -> Node:
+        return error.at_most(self.small / self.roundoff, self.m)
+
+    def error(self, x: Estimate) -> Terms:
+        """The whole error but for underflow, as an absolute one."""
+        return x.absolute + x.relative.times(abs(x.value), self.m)
+
+    def product(self, a: Estimate, b: Estimate, rounded: bool = True) -> Estimate:
+        m, is_square = self.m, a is b
+        a, b = self._ready(a, b), self._ready(b, a)
+        if a.underflow * b.most > 0:
+            b = self.at_most(b, self._largest_factor)
+        if b.underflow * a.most > 0:
+            a = self.at_most(a, self._largest_factor)
+        absolute = a.absolute.times(abs(b.value), m)
+        if a.absolute and b.absolute:  # where both have cancelled, all that is left is of second order
+            reach = Terms.of(abs(a.value), 1 + is_square) + a.absolute * self.roundoff
+            weight, size = reach.factored(m)
+            absolute = b.absolute.times(size, m) * weight + (Terms() if is_square else absolute)
+        else:
+            absolute += b.absolute.times(abs(a.value), m)
+        is_scaling = any(abs(math.frexp(x.value.number or 0)[0]) == 0.5 for x in (a, b))
+        is_shrinking = not is_scaling or min(a.most, b.most) < 1
+        most = a.most * b.most if a.most and b.most else 0
+        underflow = sum(2 * x.underflow * y.most for x, y in ((a, b), (b, a)) if x.underflow)
+        return Estimate(
+            a.value * b.value,
+            a.zero | b.zero,
+            a.least * b.least,
+            most,
+            a.relative + b.relative + float(rounded and not is_scaling),
+            absolute,
+            underflow + m.dtype.tiny * (rounded and is_shrinking),
+            a.checks | b.checks,
+            a.overflows or b.overflows or (most > m.dtype.max and min(a.most, b.most) > 1),
+            a.is_exact and b.is_exact,
+        )
+
+    def _ready(self, x: Estimate, factor: Estimate) -> Estimate:
+        """For a product, which magnifies what underflow did to `x`."""
+        grown = x.underflow and x.underflow * min(factor.most, self._largest_factor)
+        is_constant = factor.value.op is Op.CONST and factor.most > self._largest_factor
+        return self.without_underflow(x) if grown > self._largest_underflow or is_constant else x
+
+    def reciprocal(self, x: Estimate) -> Estimate:
+        x = self.at_most(self.without_underflow(x), 2.0**-24 / self.m.dtype.tiny)
+        inverse = 1 / x.value
+        added = x.absolute.times(abs(inverse), self.m)
+        checks = x.checks | {self.is_small(added)}
+        most = 1 / x.least if x.least else math.inf
+        relative = x.relative + added + 1
+        return Estimate(
+            inverse, self.never, 1 / x.most, most, relative, Terms(), 0, checks, most > self.m.dtype.max
+        )
+
+    def quotient(self, a: Estimate, b: Estimate) -> Estimate:
+        m, rounded_once = self.m, a.is_exact and b.is_exact
+        if a.underflow / self._largest_underflow > max(b.least, 1 / self._largest_factor):
+            a = self.without_underflow(a)
+        b = self.as_relative(self.at_least(b, 1 / self._largest_factor) if a.underflow and not b.least else b)
+        if a.absolute:
+            b = self.at_least(self.at_most(b, 1 / m.dtype.tiny), m.dtype.tiny)
+        most = a.most / b.least if b.least else math.inf
+        return Estimate(
+            a.value / b.value,
+            a.zero,
+            a.least / b.most if a.least and b.most else 0,
+            most,
+            a.relative + b.relative + 1,
+            a.absolute.times(m.inverse_bound(abs(b.value)), m),
+            (a.underflow and 2 * a.underflow / b.least) + m.dtype.tiny,
+            a.checks | b.checks,
+            a.overflows or (most > m.dtype.max and b.least < 1),
+            rounded_once,
+        )
+
+    def total(
+        self, a: Estimate, b: Estimate, value: Node, span: Range, is_fused: bool, cancels: bool
+    ) -> Estimate:
+        """`value` is a + b or a - b. If it `is_fused`, then `a` is a product that was never computed."""
+        m, least = self.m, abs(span).low
+        relative, absolute = Terms(1), a.absolute + b.absolute
+        shares = [x.relative * (x.most / least if least else math.inf) for x in (a, b)]
+        # A sum that cannot cancel is as good as its worse term, unless a term's error grows as it fades.
+        is_steady = not (a.relative.weights or b.relative.weights)
+        if is_steady and not cancels:
+            relative += min(max(a.relative.constant, b.relative.constant), sum(s.constant for s in shares))
+        elif is_steady and all(x.most <= 2 * least for x in (a, b) if x.relative):
+            relative += shares[0] + shares[1]
+        elif is_fused and not a.relative.weights:  # |a| is at most |value| + |b|
+            relative += a.relative
+            absolute += (a.relative * cancels + b.relative).times(abs(b.value), m)
+        else:
+            absolute = self.error(a) + self.error(b)
+        rounded_once = not (a.relative or b.relative or absolute or a.underflow or b.underflow)
+        rounded_once &= not b.overflows and (a.rounded_once or not a.overflows)
+        is_tiny = is_fused and b.least < m.dtype.tiny / self.roundoff**2
+        return Estimate(
+            value,
+            equal(value, 0) if rounded_once and not is_fused else a.zero & b.zero,
+            0,
+            a.most + b.most,
+            relative,
+            absolute,
+            a.underflow + b.underflow + m.dtype.tiny * is_tiny,
+            a.checks | b.checks,
+            a.overflows or b.overflows or min(a.most, b.most) > m.dtype.max * self.roundoff / 2,
+            rounded_once,
+        )
+
+    def choice(self, condition: Estimate, a: Estimate, b: Estimate, value: Node) -> Estimate:
+        """What an untaken arm does is of no account."""
+        m, mask = self.m, condition.value
+
+        def either(first: Terms, second: Terms) -> Terms:
+            if first == second:
+                return first | second
+            weight = max(first.factored(m)[0], second.factored(m)[0])
+            return Terms.of(
+                select(mask, *((each * (1 / weight)).node(m) for each in (first, second))), weight
+            )
+
+        def only(arm: Estimate, other: Estimate) -> Node:
+            return all_of(arm.checks - other.checks - condition.checks, m)
+
+        varying = either(Terms(0, a.relative.weights), Terms(0, b.relative.weights))
+        return Estimate(
+            value,
+            a.zero if a.zero is b.zero else (mask & a.zero) | (~mask & b.zero),
+            min(a.least, b.least),
+            max(a.most, b.most),
+            varying + max(a.relative.constant, b.relative.constant),
+            either(a.absolute, b.absolute),
+            max(a.underflow, b.underflow),
+            condition.checks | (a.checks & b.checks) | {~mask | only(a, b), mask | only(b, a)},
+            a.overflows or b.overflows,
+            all(x.rounded_once or x.is_exact for x in (a, b)),
+        )

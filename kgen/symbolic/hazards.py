@@ -1,0 +1,244 @@
+"""Rewrites for formulas of several operands, which remove an overflow or a cancellation for free.
+
+Some hold only where a power's base is positive. Elsewhere they give NaN, and the formula itself is tried.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
+from itertools import islice, permutations
+
+from kgen import functions as fn
+from kgen.functions.hints import roughly
+from kgen.functions.powers import positive_power
+from kgen.ir.function import Function
+from kgen.ir.graph import rewrite, walk
+from kgen.ir.node import Node, select
+from kgen.ir.ops import Op
+from kgen.symbolic.algebra import (
+    ADDITIVE,
+    Product,
+    argument,
+    raised,
+    rational,
+    scaled,
+    split,
+    terms_of,
+    total,
+)
+from kgen.symbolic.identities import HALF, of_call
+from kgen.symbolic.stabilize import stabilize
+
+Difference = Callable[[Node, Node], Node]
+_MOST_TERMS = 8
+
+
+def with_positive_bases(formula: Node) -> Node:
+    """A power whose exponent is not a small multiple of 1/2 becomes one that is NaN below 0."""
+
+    def rule(node: Node) -> Node | None:
+        exponent = (
+            rational(node.args[1]) if node.value is fn.power and node.args[0].variables else Fraction(0)
+        )
+        is_simple = exponent is not None and (exponent.denominator == 1 or 2 * abs(exponent) in range(16))
+        return None if is_simple else positive_power(*node.args)
+
+    return rewrite(formula, rule)
+
+
+def remove_hazards(formula: Node) -> Node:
+    """Before differentiating."""
+    for _ in range(3):
+        formula, before = stabilize(_shared_exponentials(rewrite(stabilize(formula), _respelt))), formula
+        if formula is before:
+            break
+    return formula
+
+
+def _respelt(node: Node) -> Node | None:
+    if not node.variables:
+        return None
+    if node.value is positive_power:
+        logarithm = _logarithm(node.args[0])
+        return logarithm and fn.exp(node.args[1] * logarithm)
+    if node.value is fn.log:
+        return _logarithm(node.args[0])
+    if node.op in ADDITIVE:
+        return _powers_in_a_sum(node) or _difference(node, _PRODUCTS, must_simplify=True)
+    return _common_factor(node.args[0], node.value) if node.value in (fn.sigmoid, fn.expm1) else None
+
+
+def _logarithm(u: Node) -> Node | None:
+    """log(u), if that comes to more than a call."""
+    if (better := of_call(fn.log(u))) is not fn.log(u):
+        return better
+    product = Product.of(u)
+    opened = {base: power for base, power in product.powers.items() if base.value in (fn.exp, positive_power)}
+    if not opened:
+        return None
+    rest = product.times((base, -power) for base, power in opened.items()).node()
+    terms = [scaled(_exponent(base), power) for base, power in opened.items()]
+    return total([*terms, *([] if rest.number == 1 else [fn.log(rest)])])
+
+
+def _exponent(node: Node) -> Node:
+    """Of an exponential or a power, as a power of e."""
+    if node.value is fn.exp:
+        return node.args[0]
+    return node.args[1] * (_logarithm(node.args[0]) or fn.log(node.args[0]))
+
+
+def _powers_in_a_sum(node: Node) -> Node | None:
+    """x**a - 1 and x**a + y**b, as exponentials, which have identities."""
+    is_open = [split(arg)[1].value is positive_power for arg in node.args]
+    factors = [split(arg)[0] for arg in node.args]
+    has_one = any(split(arg)[1].number == 1 for arg in node.args) and abs(factors[0]) == abs(factors[1])
+    if not (all(is_open) or (any(is_open) and has_one)):
+        return None
+    a, b = (
+        scaled(fn.exp(_exponent(split(arg)[1])), factor) if opens else arg
+        for arg, factor, opens in zip(node.args, factors, is_open, strict=True)
+    )
+    return a + b if node.op is Op.ADD else a - b
+
+
+def _shared_exponentials(formula: Node) -> Node:
+    """A power that is also there as an exponential becomes that one."""
+    present = set(walk([formula]))
+
+    def rule(node: Node) -> Node | None:
+        opened = fn.exp(_exponent(node)) if node.value is positive_power else None
+        return opened if opened in present else None
+
+    return rewrite(formula, rule)
+
+
+def _common_factor(u: Node, function: Function) -> Node | None:
+    factored = _factored(u)
+    return None if factored is u else function(factored)
+
+
+def _factored(u: Node) -> Node:
+    """a*t - b*t as (a - b)*t, whose one subtraction is exact where it cancels."""
+    if u.op not in ADDITIVE:
+        return u
+    a, b = Product.of(u.args[0]), Product.of(u.args[1])
+    common = Product(
+        Fraction(1), {base: power for base, power in a.powers.items() if b.powers.get(base) == power}
+    )
+    if not any(base.variables for base in common.powers):
+        return u
+    inner = total([(a / common).node(), scaled((b / common).node(), 1 if u.op is Op.ADD else -1)])
+    return (common * Product.of(inner)).node()
+
+
+def _gap(u: Node, v: Node) -> tuple[Node, bool]:
+    """u - v, and whether any terms went in subtracting."""
+    terms = [
+        split(scaled(term, sign * side * split(whole)[0]))
+        for whole, side in ((u, 1), (v, -1))
+        for sign, term in islice(terms_of(split(whole)[1]), _MOST_TERMS + 1)
+    ]
+    gathered: dict[Node, Fraction] = {}
+    for factor, rest in terms:
+        gathered[rest] = gathered.get(rest, 0) + factor
+    if len(terms) > _MOST_TERMS or all(gathered.values()):
+        return _factored(total([u, scaled(v, -1)])), False
+    return _factored(total(scaled(rest, factor) for rest, factor in gathered.items() if factor)), True
+
+
+def _reflected(u: Node, v: Node) -> Node:
+    """erfc(u) - erfc(v) on the side where erfc is small."""
+    side = select(roughly(u + v) < 0, -1, 1)
+    return side * (fn.erfc(side * u) - fn.erfc(side * v))
+
+
+# f(u) - f(v) as a product, in which u - v carries all that cancels.
+_PRODUCTS: dict[Function, Difference] = {
+    fn.exp: lambda u, v: fn.exp(v) * fn.expm1(_gap(u, v)[0]),
+    fn.log: lambda u, v: fn.log1p(_gap(u, v)[0] / v),
+    fn.sqrt: lambda u, v: _gap(u, v)[0] / (fn.sqrt(u) + fn.sqrt(v)),
+    fn.sin: lambda u, v: 2 * fn.cos(v + _gap(u, v)[0] / 2) * fn.sin(_gap(u, v)[0] / 2),
+    fn.cos: lambda u, v: -2 * fn.sin(v + _gap(u, v)[0] / 2) * fn.sin(_gap(u, v)[0] / 2),
+    fn.sigmoid: lambda u, v: -(fn.sigmoid(u) * fn.sigmoid(scaled(v, -1)) * fn.expm1(_gap(v, u)[0])),
+    fn.tanh: lambda u, v: fn.sinh(_gap(u, v)[0]) * fn.sech(u) * fn.sech(v),
+}
+# These cancel in a whole tail, however far apart the arguments are.
+_TAILS: dict[Function, Difference] = {
+    fn.erfc: _reflected,
+    fn.sigmoid: _PRODUCTS[fn.sigmoid],
+    fn.tanh: _PRODUCTS[fn.tanh],
+}
+
+
+def as_products(formula: Node) -> Node:
+    """With each difference of a function's values as a product, for a divisor to cancel against."""
+    return stabilize(rewrite(formula, lambda node: _difference(node, _PRODUCTS)))
+
+
+def in_the_small_tail(formula: Node) -> Node:
+    """After differentiating, which the choice of a side would only lengthen."""
+    return rewrite(formula, lambda node: _difference(node, _TAILS))
+
+
+def _difference(node: Node, rules: dict[Function, Difference], must_simplify: bool = False) -> Node | None:
+    if node.op not in ADDITIVE or not node.variables:
+        return None
+    a, b = Product.of(node.args[0]), Product.of(scaled(node.args[1], 1 if node.op is Op.SUB else -1))
+    ratio = a / b
+    if ratio.constant != 1 or sorted(ratio.powers.values()) != [-1, 1]:
+        return None
+    second, first = sorted(ratio.powers, key=ratio.powers.__getitem__)
+    if not (
+        first.op is second.op is Op.CALL and first.value is second.value in rules and a.powers.get(first) == 1
+    ):
+        return None
+    u, v = first.args[0], second.args[0]
+    if not (u.variables and v.variables) or (must_simplify and not _gap(u, v)[1]):
+        return None
+    return (a.times([(first, -1)]) * Product.of(rules[first.value](u, v))).node()
+
+
+def by_half_angles(formula: Node) -> Node:
+    """The spherical law of cosines as the law of haversines. The two have the same domain."""
+
+    def rule(node: Node) -> Node | None:
+        cosine = argument(node, fn.acos)
+        for first, second in permutations(cosine.args) if cosine and cosine.op is Op.ADD else ():
+            sines, rest = Product.of(first), Product.of(second)
+            angles = [argument(base, fn.sin) for base, power in sines.powers.items() if power == 1]
+            if (
+                len(sines.powers) == len(angles) == 2
+                and sines.constant == 1
+                and (a := angles[0])
+                and (b := angles[1])
+            ):
+                cosines = fn.cos(a) * fn.cos(b)
+                if turn := argument((rest / Product.of(cosines)).node(), fn.cos):
+                    return 2 * fn.asin(fn.sqrt(_haversine(a - b) + cosines * _haversine(turn)))
+        return None
+
+    return rewrite(formula, rule)
+
+
+def _haversine(angle: Node) -> Node:
+    return raised(fn.sin(scaled(angle, HALF)), 2)
+
+
+def in_whole_numbers(formula: Node) -> Node:
+    """Under a step, x / 0.1 becomes x * 10, so that an exact result is computed without a rounding."""
+
+    def whole(node: Node) -> Node | None:
+        if node.op is Op.DIV and (divisor := rational(node.args[1])):
+            factor, rest = 1 / divisor, node.args[0]
+        elif node.op is Op.MUL and (number := rational(node.args[0])):
+            factor, rest = number, node.args[1]
+        else:
+            return None
+        is_short = max(abs(factor.numerator), factor.denominator) < 2**24
+        return rest * factor.numerator / factor.denominator if is_short else None
+
+    def rule(node: Node) -> Node | None:
+        is_step = node.op is Op.CALL and node.value.jumps and node.value.arity == 1
+        return node.value(rewrite(node.args[0], whole)) if is_step else None
+
+    return rewrite(formula, rule)

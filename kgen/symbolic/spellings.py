@@ -1,0 +1,137 @@
+"""One output of a kernel, in the spellings that the guarded path tries in turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+from operator import or_
+
+from kgen import functions as fn
+from kgen.ir.dtypes import DType
+from kgen.ir.graph import rewrite
+from kgen.ir.node import Node, const, select, truth
+from kgen.symbolic import hazards
+from kgen.symbolic.algebra import raised, rational
+from kgen.symbolic.conditionals import bind, causes_of_nan, round_thresholds, specialize, unless_given
+from kgen.symbolic.differentiate import attach, gradient
+from kgen.symbolic.quotients import divide_out
+from kgen.symbolic.series import bind_with_limits, limits_at_singularities
+from kgen.symbolic.stabilize import stabilize
+
+Constants = Sequence[tuple[str, Node]]
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """`full` is the output wherever no cause of NaN holds. `quick` is the output, or else NaN."""
+
+    quick_body: Node
+    quick: Node
+    full: Node
+    causes: tuple[Node, ...]
+    indeterminate: tuple[Node, ...] = ()  # more causes, for arithmetic that takes no limits
+
+    @staticmethod
+    def of(formula: Node, names: Sequence[str], constants: Constants, dtype: DType) -> Spellings:
+        """Of the derivative by `names` in turn, with `constants` put in."""
+        early = [(name, value) for name, value in constants if name not in names]
+        original = hazards.by_half_angles(attach(bind(formula, constants)))
+        formula = hazards.by_half_angles(bind_with_limits(formula, early))
+
+        def finished(node: Node) -> Node:
+            node = stabilize(bind_with_limits(attach(node), constants), joins_calls=not names)
+            return _finished(node, dtype)
+
+        def causes(node: Node, simplify: bool, indeterminate: bool) -> list[Node]:
+            found = causes_of_nan(round_thresholds(node, dtype), indeterminate)
+            spelt = (
+                _finished((hazards.remove_hazards if simplify else stabilize)(each), dtype) for each in found
+            )
+            return [each for each in dict.fromkeys(spelt) if each is not truth(False)]
+
+        full = finished(_derivative(stabilize(formula), names))
+        positive = hazards.with_positive_bases(formula)
+        quick = finished(_with_quotients(hazards.remove_hazards(positive), tuple(names)))
+        quick_causes = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
+        sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
+        others = [
+            each for each in causes(original, False, True) + causes_of_nan(full, True) if each not in sure
+        ]
+        return Spellings(
+            quick,
+            unless_given(quick, quick_causes + causes_of_nan(quick, True)),
+            full,
+            tuple(sure),
+            tuple(others),
+        )
+
+    @staticmethod
+    def of_lowered(formula: Node) -> Spellings:
+        """Of a formula that has machine selects, and is spelt as it should be."""
+        formula = _by_roots(hazards.in_whole_numbers(formula))
+        return Spellings(formula, formula, formula, tuple(causes_of_nan(formula, False)))
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return self.quick.variables.union(self.full.variables, *(cause.variables for cause in self.causes))
+
+    @property
+    def undefined(self) -> Node:
+        return reduce(or_, self.causes, truth(False))
+
+    @cached_property
+    def with_limits(self) -> Node:
+        """`full`, with a series' first term where that is 0/0 for a simple reason, such as x == y."""
+        result = self.full
+        for place, limit in limits_at_singularities(self.quick_body):
+            result = select(place, _by_roots(limit), result)
+        return result
+
+    @cached_property
+    def with_nan(self) -> Node:
+        """The whole output. Its tests come in turn, so that a NaN is found before it is compared."""
+        result = self.with_limits
+        for cause in reversed(self.causes + self.indeterminate):
+            result = select(cause, math.nan, result)
+        return result
+
+
+def _derivative(formula: Node, names: Sequence[str]) -> Node:
+    for place, name in enumerate(names):
+        formula = gradient(stabilize(formula, joins_calls=False) if place else formula).get(name, const(0))
+    return formula
+
+
+def _with_quotients(formula: Node, names: tuple[str, ...]) -> Node:
+    """A derivative starts from the quotients only if it is by an operand that they took from a divisor."""
+    divided, operands = _divided(formula)
+    if not names or operands.intersection(names):
+        return _derivative(divided, names)
+    return _divided(stabilize(_derivative(formula, names), joins_calls=False))[0]
+
+
+@lru_cache(maxsize=256)
+def _divided(formula: Node) -> tuple[Node, frozenset[str]]:
+    candidates = [divide_out(each) for each in dict.fromkeys([formula, hazards.as_products(formula)])]
+    divided, operands = max(candidates, key=lambda candidate: len(candidate[1]))
+    return (stabilize(divided, joins_calls=False) if operands else formula), operands
+
+
+def _finished(formula: Node, dtype: DType) -> Node:
+    formula = specialize(round_thresholds(formula, dtype), {})
+    return _by_roots(hazards.in_whole_numbers(hazards.in_the_small_tail(formula)))
+
+
+def _by_roots(formula: Node) -> Node:
+    """x**1.5 as x * sqrt(x). Not before differentiating, since that has the slope 0/0 at 0."""
+
+    def rule(node: Node) -> Node | None:
+        exponent = rational(node.args[1]) if node.value is fn.power else None
+        if exponent is None or exponent.denominator != 2 or abs(exponent) > 8:
+            return None
+        power = raised(node.args[0], int(abs(exponent))) * fn.sqrt(node.args[0])
+        return power if exponent > 0 else 1 / power
+
+    return rewrite(formula, rule)

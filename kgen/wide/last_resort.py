@@ -1,0 +1,169 @@
+"""The last resort: flint's balls at rising precision, for the lanes that nothing compiled could decide."""
+
+from __future__ import annotations
+
+import math
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from flint import arb
+
+from kgen.certify.contract import Contract
+from kgen.ir.graph import as_rows, from_rows
+from kgen.ir.node import Node
+from kgen.numerics import balls
+from kgen.wide.program import DECIDED, SINGULAR
+
+Point: TypeAlias = tuple[float, ...]
+
+PRECISIONS = (256, 1024, 4096, 16384)  # bits. The last is the cap
+_HAIRS = (1100, 1400)  # bits below 1 for a zero, which is then smaller than any float; a tenth for others
+
+
+class Goal(NamedTuple):
+    """When a ball is narrow enough, and what to give where a limit depends on the direction."""
+
+    tolerance: float
+    floor_exponent: int
+    top_exponent: int
+    at_a_cone: float
+
+    @staticmethod
+    def of(contract: Contract) -> Goal:
+        dtype = contract.dtype
+        tolerance = min((contract.relative_bound - 1) * dtype.epsilon / 4, 2.0**-12)
+        return Goal(
+            tolerance, math.frexp(contract.floor)[1] - 3, dtype.bias + 2, 0 if contract.order else math.nan
+        )
+
+
+def directions(count: int) -> list[list[tuple[float, int]]]:
+    """The ways to approach a point: for each operand a weight, and the order at which it closes in."""
+    weights = [1 + (i + 1) * 0.6180339887 % 1 for i in range(2 * count)]
+    return [
+        [(weight, 1) for weight in weights[:count]],
+        [(-weight, 1 + i % 3) for i, weight in enumerate(weights[count:])],
+        [(weight * (-1) ** i, 3 - i % 3) for i, weight in enumerate(weights[:count])],
+    ]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Each formula is NaN where its `undefined` condition holds."""
+
+    names: tuple[str, ...]
+    formulas: tuple[Node, ...]
+    undefined: tuple[Node, ...]
+    goals: tuple[Goal, ...]
+
+    def pickled(self) -> bytes:
+        rows, places = as_rows([*self.formulas, *self.undefined])
+        return pickle.dumps((self.names, rows, places, self.goals), protocol=5)
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def unpickled(stored: bytes) -> Problem:
+        names, rows, places, goals = pickle.loads(stored)
+        nodes = from_rows(rows)
+        roots = tuple(nodes[place] for place in places)
+        return Problem(names, roots[: len(goals)], roots[len(goals) :], goals)
+
+    def solve(
+        self, points: Sequence[Point], states: Sequence[Sequence[float]]
+    ) -> dict[tuple[int, int], float]:
+        """The results that are not decided, by (output, lane). `states` has a row for each output."""
+        wanted = {(i, lane): s for i, row in enumerate(states) for lane, s in enumerate(row) if s != DECIDED}
+        regular = [task for task, state in wanted.items() if state != SINGULAR]
+        found = self._values(regular, [[(x, 0.0, 0) for x in point] for point in points])
+        results = {task: math.nan if ball is None else float(ball) for task, ball in found.items()}
+        for lane in {lane for _, lane in wanted.keys() - results.keys()}:
+            outputs = tuple(i for i, at in wanted if at == lane and (i, lane) not in results)
+            results |= {
+                (i, lane): y for i, y in zip(outputs, self._limits(points[lane], outputs), strict=True)
+            }
+        return results
+
+    def _values(
+        self, tasks: list[tuple[int, int]], points: Sequence[Sequence[tuple[float, float, int]]]
+    ) -> dict[tuple[int, int], Any]:
+        """Narrow balls, None outside the domain, and nothing where the cap leaves it open.
+
+        A coordinate is a float, and the weight and the bits of a hair by which it is moved.
+        """
+        found: dict[tuple[int, int], Any] = {}
+        for bits in PRECISIONS:
+            if not (tasks := [task for task in tasks if task not in found]):
+                break
+            lanes = {lane: place for place, lane in enumerate(dict.fromkeys(lane for _, lane in tasks))}
+            roots = [
+                root
+                for i in dict.fromkeys(i for i, _ in tasks)
+                for root in (self.formulas[i], self.undefined[i])
+            ]
+            with balls.precision(bits):
+                columns = {
+                    name: [_moved(*points[lane][k]) for lane in lanes] for k, name in enumerate(self.names)
+                }
+                values = balls.evaluate(roots, columns, snap=bits == PRECISIONS[-1])
+                for i, lane in tasks:
+                    y, undefined = (values[root[i]][lanes[lane]] for root in (self.formulas, self.undefined))
+                    if undefined or (undefined is False and _is_narrow(y, self.goals[i])):
+                        found[i, lane] = None if undefined else y
+        return found
+
+    @lru_cache(maxsize=4096)  # noqa: B019 (real data hits the same singular point again and again)
+    def _limits(self, point: Point, outputs: tuple[int, ...]) -> list[float]:
+        """Moves all operands or, where that leaves the domain as it can for an exponent, only 0 and inf."""
+        for moves_all in (True, False):
+            points = [
+                [
+                    (x, w * (moves_all or x == 0 or math.isinf(x)), round(bits * order**0.25))
+                    for x, (w, order) in zip(point, way, strict=True)
+                ]
+                for way in directions(len(point))
+                for bits in _HAIRS
+            ]
+            found = self._values([(i, lane) for i in outputs for lane in range(len(points))], points)
+            if any(ball is not None for ball in found.values()):
+                break
+        with balls.precision(64):
+            rows = [[found.get((i, lane), balls.NAN) for lane in range(len(points))] for i in outputs]
+            return [_limit(row, self.goals[i]) for i, row in zip(outputs, rows, strict=True)]
+
+
+def _moved(x: float, weight: float, bits: int) -> Any:
+    if not weight or math.isnan(x):
+        return arb(x)
+    if math.isinf(x):
+        return math.copysign(weight, x) * arb(2) ** bits
+    return arb(x) + weight * (abs(arb(x)) * arb(2) ** -(bits // 10) if x else arb(2) ** -bits)
+
+
+def _is_narrow(y: Any, goal: Goal) -> bool:
+    if not y.is_finite():
+        return bool(y.is_exact() and not y.is_nan())  # an infinity that the formula names
+    is_out_of_range = abs(y) < math.ldexp(1, goal.floor_exponent) or abs(y) > arb(2) ** goal.top_exponent
+    return bool(y.rel_accuracy_bits() > 60 or is_out_of_range)
+
+
+def _limit(values: list[Any], goal: Goal) -> float:
+    """From a near and a nearer value in each direction."""
+    pairs = [
+        (a, b) for a, b in zip(values[::2], values[1::2], strict=True) if a is not None and b is not None
+    ]
+    limits = [_approached(a, b, goal) for a, b in pairs]
+    floor = math.ldexp(4, goal.floor_exponent)
+    if limits and all(math.isclose(y, limits[0], rel_tol=2 * goal.tolerance, abs_tol=floor) for y in limits):
+        return limits[0]
+    return goal.at_a_cone if limits and all(map(math.isfinite, limits)) else math.nan
+
+
+def _approached(near: Any, nearer: Any, goal: Goal) -> float:
+    if abs(near - nearer) <= abs(nearer) * goal.tolerance or abs(nearer) < math.ldexp(1, goal.floor_exponent):
+        return float(nearer)
+    if abs(nearer) > arb(2) ** goal.top_exponent or nearer / near > 1.1:
+        return math.copysign(math.inf, float(nearer))
+    return 0.0 if abs(nearer) < abs(near) / 16 or 0.7 < nearer / near < 0.85 else math.nan
