@@ -36,23 +36,24 @@ def convert(
         raise TypeError("convert needs example inputs, to see how the model calls its modules.")
     run = _Runner(model, example_inputs, named_inputs)
     replacements: dict[nn.Module, nn.Module] = {}
-    outcomes: dict[nn.Module, str] = {}
+    seen: set[nn.Module] = set()
+    children: list[tuple[nn.Module, str, nn.Module]] = []
 
     def visit(module: nn.Module, path: str) -> nn.Module:
-        if module not in outcomes:  # it may stand in several places
+        if module not in seen:  # it may stand in several places
+            seen.add(module)
             try:
                 replacements[module] = _replacement(module, run)
-                outcomes[module] = "converted"
+                outcome = "converted"
             except KgenError as reason:
-                outcomes[module] = f"left alone, since {reason}"
+                outcome = f"left alone, since {reason}"
             if verbose and (module in replacements or not module._modules):
-                print(f"{path or 'the model'} ({type(module).__name__}): {outcomes[module]}")
+                print(f"{path or 'the model'} ({type(module).__name__}): {outcome}")
             if module not in replacements and not isinstance(module, Module):
                 for name, child in _children(module):
                     children.append((module, name, visit(child, f"{path}.{name}".lstrip("."))))
         return replacements.get(module, module)
 
-    children: list[tuple[nn.Module, str, nn.Module]] = []
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         converted = visit(model, "")
@@ -79,14 +80,14 @@ class _Runner:
             self._results = self._run()
 
     def needs_changes_in_place(self, module: nn.Module) -> bool:
-        """Whether the model reads what the module leaves in its input, and not only its result."""
+        """Whether the model may read what the module leaves in its input, and not only its result."""
 
         def copied(_: nn.Module, *inputs: Any) -> Any:
             return tree_map_only(Tensor, torch.clone, inputs)
 
         with module.register_forward_pre_hook(copied, with_kwargs=True):
             pairs = zip(self._run(), self._results, strict=True)
-        return not all(torch.allclose(a, b, equal_nan=True) for a, b in pairs)
+        return not (self._results and all(torch.allclose(a, b, equal_nan=True) for a, b in pairs))
 
     def _run(self) -> list[Tensor]:
         with ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -140,7 +141,7 @@ def _replacement(module: nn.Module, run: _Runner) -> Converted:
         replacement = Converted(f, module, recording.paths, channel_axis(module, recording, first))
         for example in examples:
             compare(module, replacement, example)
-    except (RuntimeError, ValueError, TypeError, IndexError) as error:
+    except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise KgenError(f"it cannot be checked ({_gist(error)})") from error
     if replacement.state_dict().keys() != module.state_dict().keys():
         raise KgenError("it has a state_dict of its own making")
