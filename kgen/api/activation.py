@@ -21,12 +21,12 @@ from kgen.api.specification import Names, Specification
 from kgen.api.stacks import Stack, split
 from kgen.api.stored import stored_as
 from kgen.errors import KgenError
-from kgen.frontend import Definition, constant, decode, define, encode
+from kgen.frontend import Definition, decode, define, encode
 from kgen.frontend.definition import is_sequence
 from kgen.ir.domain import restricted
 from kgen.ir.dtypes import DTYPES, DType
 from kgen.ir.kernel import Request
-from kgen.ir.node import Node, var
+from kgen.ir.node import Node, const, var
 from kgen.runtime import arrays
 from kgen.runtime.dynamo import uncompiled, untraced
 from kgen.runtime.routine import Routine, routine, ufunc
@@ -199,20 +199,23 @@ class Activation(Specification):
         return jit_source(kernel, None, self.heading)
 
     @default_float_mode()
-    def explain(self, dtype: DTypeLike = "float32", target: str | None = None) -> str:
-        """What each pass did to the value and the derivative, and the error that was measured."""
-        from kgen.runtime.lowering import lowered
+    def explain(
+        self, /, *args: Any, dtype: DTypeLike | None = None, target: str | None = None, **kwargs: Any
+    ) -> str:
+        """What the passes did to the value and the derivative. Given operands, which paths they take."""
+        from kgen.api.explain import explanation
 
-        sections = []
-        for f in (self, self.grad) if self.operands else (self,):
-            request = f.request(dtype=_working_type(dtype), target=target)
-            _, report = lowered(request, warn=False)
-            lines = [
-                f"{f.name}{f.__signature__} in {request.dtype} on {request.target}",
-                *str(report).splitlines(),
-            ]
-            sections.append("\n  ".join(lines))
-        return "\n\n".join(sections)
+        if args and isinstance(args[0], str | type | np.dtype):  # the form explain(dtype, target)
+            args, dtype, target = (), args[0], args[1] if args[1:] else target
+        data = (
+            dict(zip(*self.stack.flatten(*self._match(args, kwargs)), strict=True)) if args or kwargs else {}
+        )
+        is_double = bool(data) and np.result_type(*map(_as_operand, data.values())).itemsize > 4
+        working = _working_type(dtype or ("float64" if is_double else "float32"))
+        shown = (self, self.grad) if self.operands else (self,)
+        return "\n\n".join(
+            explanation(f.stack.flat if f.is_stacked else f, working, target, data) for f in shown
+        )
 
     @default_float_mode()
     def check(self, dtype: DTypeLike = "float32", exhaustive: bool = False, target: str | None = None) -> Any:
@@ -221,7 +224,7 @@ class Activation(Specification):
         from kgen.runtime.threads import get_num_threads
 
         def run(request: Request) -> Callable[..., Any]:
-            compiled = routine(request, self.name, several=True, warn=False)
+            compiled = routine(request, self.name, several=True)
             return lambda *operands: arrays.call(compiled, operands)
 
         passed = tuple(name for name in self.operands if name in self.required or name == self._first)
@@ -360,7 +363,12 @@ def _limits(name: str, ends: Any) -> tuple[Node, Node]:
     is_pair = isinstance(ends, tuple | list) and len(ends) == 2
     if not (is_pair and all(isinstance(end, Real) for end in ends) and ends[0] <= ends[1]):
         raise ValueError(f"The range of {name} must be two numbers, the lower one first, not {ends!r}.")
-    return constant(ends[0]), constant(ends[1])
+    return const(float(ends[0])), const(float(ends[1]))
+
+
+def _as_operand(x: Any) -> Any:
+    """Python's numbers stay as they are, since they do not widen an array."""
+    return x if isinstance(x, int | float) else np.asarray(x)
 
 
 def _working_type(dtype: DTypeLike) -> DType:

@@ -115,7 +115,9 @@ def _decode_step(step: list[Any], nodes: list[Node]) -> Node:
 
 
 def _encode_default(number: Any) -> Any:
-    return number if type(number) in (int, float) else _encode_step(constant(number), [])
+    if type(number) in (int, float):
+        return number
+    return float(number) if constant(number).number is None else _encode_step(constant(number), [])
 
 
 def _decode_default(number: Any) -> Any:
