@@ -43,6 +43,7 @@ class Job {
             entry(starts, reinterpret_cast<const ptrdiff_t*>(loops.strides(0)), total);
             return true;
         }
+        watch.listen();
         Job job(loops, accesses, entry, starts, watch);
         job.tasks = clamp(work / TASK_WORK, MAX_TASKS);
         job.piece = work > PIECE_WORK ? int64_t(PIECE_WORK / cost) / TILE * TILE + TILE : total;

@@ -20,6 +20,7 @@ static bool is_plain(PyObject* object, int flags) {
 static bool run(Engine* engine, void* x, void* y, npy_intp n) {
     if (n <= engine->brief) return engine->process(engine->memory, x, y, n), true;
     Watch watch;
+    watch.listen();
     {
         WithoutGil released(true);
         const npy_intp piece = 1024 * (engine->brief / 16 + 1);  // some milliseconds

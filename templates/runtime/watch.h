@@ -23,12 +23,15 @@ class WithoutGil {
     PyThreadState* thread = nullptr;
 };
 
-// What the threads of one call share. The calling thread makes it.
+// What the threads of one call share.
 class Watch {
    public:
-    // Whether the call should end. Now and then, on the calling thread, this runs Python's signal handlers.
+    // From now on, this thread's polls run Python's signal handlers now and then.
+    void listen() { listener = PyThread_get_thread_ident(); }
+
+    // Whether the call should end.
     bool poll() {
-        if (!stopped() && PyThread_get_thread_ident() == caller) {
+        if (!stopped() && PyThread_get_thread_ident() == listener) {
             int64_t now = host::nanoseconds();
             if (!last_look) last_look = now;
             if (now - last_look > PATIENCE_NANOSECONDS) last_look = now, handle_signals();
@@ -75,7 +78,7 @@ class Watch {
    private:
     static constexpr int64_t PATIENCE_NANOSECONDS = 100000000;  // getting a contended GIL takes 5 ms
     using Current = host::PerThread<Watch>;
-    const unsigned long caller = PyThread_get_thread_ident();
+    unsigned long listener = 0;
     int64_t last_look = 0;
     PyObject* exception = nullptr;
 
