@@ -23,7 +23,7 @@ _PORT_COST = 6  # a load or a store that misses the first cache, in vector opera
 def scalar_function(request: Request, name: str) -> Any:
     """A ctypes function of numbers. Several results come back through a pointer each."""
     runnable_target(request.target)
-    kernel, _ = lowered(request, name=name)
+    kernel, _ = lowered(request)
 
     def source() -> str:
         from kgen.codegen.jit import scalar_source
@@ -39,12 +39,12 @@ def scalar_function(request: Request, name: str) -> Any:
     return prototype(address(library, "kgen_scalar"))
 
 
-def loop(request: Request, ports: tuple[Port, ...], name: str, warn: bool) -> tuple[int, float]:
+def loop(request: Request, ports: tuple[Port, ...], name: str) -> tuple[int, float]:
     """The address of the entry point for one layout, and its cost for each element."""
     dtype = FLOAT64 if any(port.storage == "float64" for port in ports) else FLOAT32
     first = ports[len(request.formulas) * request.vjp].storage
     formulas = tuple(in_type(formula, dtype, first) for formula in request.formulas)
-    kernel, _ = lowered(replace(request, formulas=formulas, dtype=dtype), name=name, warn=warn)
+    kernel, _ = lowered(replace(request, formulas=formulas, dtype=dtype))
 
     def source() -> str:
         from kgen.codegen.jit import jit_source  # imports Jinja2, which a hit does without

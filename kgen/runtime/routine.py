@@ -44,7 +44,7 @@ def routine(request: Request, name: str, several: bool, warn: bool = True) -> Ro
         """The driver calls this on a miss."""
         ports = tuple(Port(STORAGES[s], list(Access)[a]) for s, a in zip(storages, accesses, strict=True))
         with default_float_mode():
-            return uncompiled(entries.loop, request, ports, name, warn)
+            return uncompiled(entries.loop, request, ports, name)
 
     runnable_target(request.target)
     made: Routine = native.module().Routine(compile_variant, *_port_counts(request), several, request.vjp)

@@ -16,9 +16,7 @@ import pytest
 from toolchains import posix_only, require, run
 
 import kgen
-from kgen.ir.kernel import Report, Verdict
-from kgen.passes import pipeline
-from kgen.runtime import cache, compiler, library, lowering, native, target
+from kgen.runtime import cache, compiler, library, native, target
 from kgen.system import host
 
 CALL = "import kgen; f = kgen.activation(lambda x: 3 * x); assert f([1.0, 2.0]).tolist() == [3, 6]"
@@ -250,20 +248,3 @@ def test_fast_math_in_the_environment_does_not_flush_subnormals(monkeypatch, bui
     monkeypatch.setenv("CXXFLAGS", "-Ofast")
     load_answer(builds)
     assert np.float32(1e-40) * np.float32(2) > 0
-
-
-def test_a_miss_of_the_contract_warns_on_cache_hits_too(folder, monkeypatch):
-    lower, lowerings = pipeline.lower, []
-
-    def failing(request):
-        lowerings.append(request)
-        return lower(request)[0], Report((), (Verdict("value", 99.0, 4.0, (1.25,), 10),))
-
-    monkeypatch.setattr(pipeline, "lower", failing)
-    f = kgen.activation(lambda x: 17 * x + 19, name="rough")
-    for use in (f.source, lambda: f(np.float32(1))):
-        lowering._lowered.cache_clear()
-        with pytest.warns(kgen.AccuracyWarning, match=r"rough\(x\).*99 units at \(1.25\)") as caught:
-            use()
-        assert caught[0].filename == __file__
-    assert len(lowerings) == 1

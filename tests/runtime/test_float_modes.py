@@ -16,6 +16,8 @@ from kgen.stream import Model
 
 gelu = kgen.activations.gelu
 mix = kgen.activation(lambda x, y: x * y - y, name="mix")
+gap = kgen.activation(lambda x, y: kgen.log(x + y) - kgen.log(x))
+nothing = kgen.activation(lambda x, y: kgen.sin(x * y) ** 2 + kgen.cos(x * y) ** 2 - 1 + 1e-60)
 X = np.random.default_rng(0).standard_normal((2000, 1001), np.float32)
 TINY = X * np.float32(1e-40)
 TAILS = [
@@ -40,10 +42,13 @@ for shown in f.source("float32").encode(), f.source("float64").encode(), f.diges
 def test_a_call_gives_the_same_bits(mode):
     scalar, x = gelu.cfunc("float32"), np.float32([-3.4472, -13.3, 1e-40])
     model, sound = Model([lstm(1, 4), dense(4, 1)]), signal(64, 1)
+    far, near = np.float64([1e15, 1e300]), np.float64([1, 0.7])
     calls = {
         "array": lambda: gelu(x),
         "ufunc": lambda: gelu.ufunc(x),
         "cfunc": lambda: np.float64([scalar(-3.5), scalar(0.75)]),
+        "guarded": lambda: gap(far, near),
+        "last resort": lambda: nothing(near, near),
         "threads": lambda: mix(X, TINY),
         "numbers": lambda: np.stack([mix(x, 0.1), mix(x, 1e-40)]),
         "sums": lambda: mix.vjp(TINY, X, X[0])[1],

@@ -22,7 +22,8 @@ COMPILERS = {
     "as_msvc": [*CLANG, "-O2", "-DKGEN_GNU=0", "-DKGEN_MSVC=1", "-ffp-contract=off", "-w"],
 }
 FEATURES = {AVX512: ["-mavx512dq", "-mfma", "-mf16c"], AVX2: ["-mavx2", "-mfma", "-mf16c"], PORTABLE: []}
-FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus]
+GUARDED = kgen.activation(lambda x, y: kgen.log(x * x + y * y) - 2 * kgen.log(abs(x)), name="gap")
+FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus, GUARDED]
 CALLS = calls_of(FUNCTIONS, ["float32", "float64"], grad=False)
 # Text streams would change the bytes. Microsoft's compilers refer to `_fltused`.
 SUPPORT = """

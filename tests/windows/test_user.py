@@ -39,6 +39,12 @@ def test_every_way_of_calling():
     np.testing.assert_allclose(f.vjp(x, x)[0], x / (1 + np.exp(-x.astype(float))), rtol=1e-6)
 
 
+def test_the_guarded_path_and_its_last_resort():
+    gap = kgen.activation(lambda x, y: math.log(x + y) - math.log(x))
+    nothing = kgen.activation(lambda x, y: math.sin(x * y) ** 2 + math.cos(x * y) ** 2 - 1 + 1e-60)
+    np.testing.assert_allclose([gap(1e15, 1.0), nothing(1.0, 0.7)], [math.log1p(1e-15), 1e-60], rtol=1e-15)
+
+
 def test_the_command_line_with_awkward_paths_and_an_old_code_page(tmp_path):
     folder = tmp_path / f"mes données {ALPHA} & co"
     (folder / "tmp").mkdir(parents=True)
