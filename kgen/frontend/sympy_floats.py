@@ -27,7 +27,8 @@ def float_constant(number: Any) -> Node:
     exact = (-1) ** negative * int(mantissa) * Fraction(2) ** exponent
     meant = constant(float(number))
     is_near = isinstance(meant.number, Fraction) and abs(meant.number - exact) * 2**number._prec <= abs(exact)
-    return meant if is_near else exactly(exact)
+    is_well_known = meant.number is None and float(number) == exact
+    return meant if is_near or is_well_known else exactly(exact)
 
 
 def offset_by(term: Node, offset: Node) -> Node:
