@@ -16,6 +16,7 @@ from kgen.frontend.formats import FORMATS, Format
 from kgen.frontend.paths import Trace
 from kgen.frontend.plain_runs import Caller, Kind, Outcome, Point, kinds_for, outcomes
 from kgen.frontend.probes import probes
+from kgen.frontend.special import WITHOUT_SLOPE_IN_PYTORCH
 from kgen.frontend.stepwise import steps
 from kgen.functions import deferred
 from kgen.functions.markers import in_type
@@ -75,7 +76,9 @@ def _differences(
                 f"but traces to a formula that gives {ours!r}"
             )
     sloped = {place: outcome.slopes for place, outcome in found.items() if outcome.slopes}
-    if sloped and sum(len(walk([each])) for each in formulas) * len(judge.names) <= _MOST_DIFFERENTIATED:
+    nodes = [node for formula in formulas for node in walk([formula])] if sloped else []
+    is_known = not any(node.value in WITHOUT_SLOPE_IN_PYTORCH for node in nodes if node.op is Op.CALL)
+    if is_known and 0 < len(nodes) * len(judge.names) <= _MOST_DIFFERENTIATED:
         from kgen.symbolic.differentiate import differentiate
 
         for index, formula in enumerate(formulas):

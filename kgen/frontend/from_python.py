@@ -2,11 +2,10 @@
 
 import dis
 import inspect
-import numbers
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from inspect import Parameter
@@ -18,17 +17,15 @@ import numpy as np
 
 from kgen.errors import KgenError, raised
 from kgen.frontend.comparing import compare
-from kgen.frontend.constants import constant
-from kgen.frontend.custom_gradients import autograd_function_of, forward_signature
 from kgen.frontend.definition import Definition
-from kgen.frontend.origins import is_library_code
+from kgen.frontend.origins import is_library_code, package_of
+from kgen.frontend.parameters import call_with, is_argument, parameters_of
 from kgen.frontend.paths import Trace
 from kgen.frontend.slopes import with_flat_equations
-from kgen.frontend.spellings import operation_of
-from kgen.frontend.standins import Translator, entry_point
+from kgen.frontend.standins import Translator
 from kgen.frontend.tracer import Tracer, node_of
 from kgen.frontend.vocabulary import is_counted
-from kgen.functions import FUNCTIONS
+from kgen.frontend.wrappers import entry_point
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, var
 
@@ -41,8 +38,8 @@ def from_python(function: Callable[..., Any], name: str, origin: str) -> Definit
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code and not is_library_code(inspect.unwrap(function).__globals__):
             origin = place(code.co_filename, code.co_firstlineno)
-        parameters = _parameters(function)
-        arguments = [parameter for parameter in parameters if _is_argument(parameter)]
+        parameters = parameters_of(function)
+        arguments = [parameter for parameter in parameters if is_argument(parameter)]
         defaults = {each.name: each.default for each in arguments if each.default is not Parameter.empty}
         copy = Translator(trace.notes)(function)
         shapes: set[int | None] = set()
@@ -50,15 +47,15 @@ def from_python(function: Callable[..., Any], name: str, origin: str) -> Definit
         def run() -> tuple[Node, ...]:
             tracers = {argument.name: Tracer(var(argument.name), trace) for argument in arguments}
             with _swallowing_nothing():
-                return _results(_call(copy, parameters, tracers), shapes)
+                return _results(call_with(copy, parameters, tracers), shapes)
 
         with _recording():
             formulas = with_flat_equations(trace.explore(run))
             _refuse_identity_tests(trace, formulas)
             _refuse_placeholders(trace, formulas)
             trace.site = None
-            if getattr(function, "__module__", None) != "kgen.activations":  # the tests check the catalog
-                plain = partial(_call, copy if trace.notes.has_compiled_helpers else function, parameters)
+            if trace.notes.codes or package_of(getattr(function, "__module__", None)) != "kgen":
+                plain = partial(call_with, copy if trace.notes.has_compiled_helpers else function, parameters)
                 compare(plain, [argument.name for argument in arguments], formulas, trace)
     except Exception as error:
         if trace.site:
@@ -76,12 +73,6 @@ def from_python(function: Callable[..., Any], name: str, origin: str) -> Definit
 
 def place(file: str, line: int | None) -> str:
     return f"{os.path.basename(file)}:{line}"
-
-
-def _call(function: Callable[..., Any], parameters: list[Parameter], operands: Mapping[str, Any]) -> Any:
-    named = dict(operands)
-    positional = [named.pop(p.name, p.default) for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
-    return function(*positional, **named)
 
 
 @contextmanager
@@ -107,63 +98,6 @@ def _swallowing_nothing() -> Iterator[None]:
         if _users_line(error):  # NumPy tries conversions, and drops their errors before they get this far
             message = f"has an `except` that hides this refusal: {error}"
             raise KgenError(message).with_traceback(error.__traceback__)
-
-
-def _parameters(function: Callable[..., Any]) -> list[Parameter]:
-    if (operation := operation_of(function)) and not inspect.isfunction(function):
-        # Compiled library functions have no signature, or one full of options.
-        needed = sum(p.default is p.empty for p in inspect.signature(operation).parameters.values())
-        count = getattr(function, "nin", getattr(FUNCTIONS.get(function.__name__), "arity", needed))
-        return [Parameter(name, Parameter.POSITIONAL_ONLY) for name in "xyz"[:count]]
-    try:
-        if owner := autograd_function_of(function):
-            own = forward_signature(owner).parameters.values()
-            declared = [
-                p.replace(kind=p.POSITIONAL_ONLY) if p.kind is p.POSITIONAL_OR_KEYWORD else p for p in own
-            ]
-        else:
-            declared = list(inspect.signature(function).parameters.values())
-    except ValueError:
-        raise KgenError("has no signature. Wrap it, as in `lambda x: f(x)`") from None
-    for starred in declared:
-        if starred.kind is Parameter.VAR_POSITIONAL and _reads(function, starred.name):
-            raise KgenError(
-                f"has *{starred.name}, and a formula has a fixed number of operands. "
-                "Name each one, as in `def f(x, a, b)`, or take a vector with sizes="
-            )
-    parameters = [p for p in declared if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
-    arguments = [parameter for parameter in parameters if _is_argument(parameter)]
-    if not arguments:
-        raise KgenError("has no named argument. Name each one, as in `def f(x, beta=1.0)`")
-    for argument in arguments:
-        if argument.name == "out":
-            raise KgenError(
-                "has an argument called `out`, which is the keyword for a call's result. Rename it"
-            )
-        if argument.default is not Parameter.empty:
-            try:
-                constant(argument.default)
-            except TypeError as error:
-                raise KgenError(f"has a bad default for {argument.name}: {error}") from None
-    return parameters
-
-
-def _reads(function: Any, name: str) -> bool:
-    """Whether the function's body mentions this parameter."""
-    while isinstance(function, partial):
-        function = function.func
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    steps = dis.get_instructions(code) if code else ()
-    # Later Pythons load two variables in one step.
-    return not code or any(name in (s.argval if type(s.argval) is tuple else (s.argval,)) for s in steps)
-
-
-def _is_argument(parameter: Parameter) -> bool:
-    """A parameter whose default is no number, such as `mode="tanh"`, is an option that keeps its default."""
-    default = parameter.default
-    if isinstance(default, bool | np.bool_) or (callable(default) and default is not Parameter.empty):
-        return False
-    return default is Parameter.empty or isinstance(default, numbers.Number) or hasattr(default, "__float__")
 
 
 def _results(returned: Any, shapes: set[int | None]) -> tuple[Node, ...]:

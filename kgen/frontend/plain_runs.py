@@ -1,6 +1,5 @@
 """Running a user's function itself, on each kind of operand that it seems to be written for."""
 
-import os
 import sys
 import threading
 import warnings
@@ -15,13 +14,14 @@ from kgen.frontend.formats import FORMATS
 from kgen.frontend.notes import Notes
 from kgen.frontend.paths import Trace, current
 from kgen.ir.dtypes import FLOAT32, FLOAT64, DType
+from kgen.system import host
 
 Point: TypeAlias = Mapping[str, float]
 Caller: TypeAlias = Callable[[Mapping[str, Any]], Any]
 
 # The filters of warnings belong to the whole process, so threads take turns at replacing them.
 _turn = threading.RLock()
-os.register_at_fork(before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release)
+host.register_at_fork(before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release)
 
 
 class Outcome(NamedTuple):

@@ -23,7 +23,8 @@ _MOST_VALUES = 1_000_000  # of all steps at all candidates
 def probes(formulas: Sequence[Node], names: Sequence[str], most: int) -> Floats:
     """A row for each input. After the usual ones, each makes some condition or some step come out anew."""
     nodes = walk(formulas)
-    constants = [node.value for node in nodes if node.op is Op.CONST and abs(node.value) < _LARGEST]
+    fixed = [arg for node in nodes if node.variables for arg in node.args if not arg.variables]
+    constants = [size for size in map(steps(fixed, {}).__getitem__, fixed) if abs(size) < _LARGEST]
     numbers = list(_USUAL)
     distinct = dict.fromkeys(map(float, constants))
     for constant in distinct:

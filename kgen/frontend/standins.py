@@ -9,7 +9,6 @@ from __future__ import annotations
 import builtins
 import functools
 import inspect
-import re
 import sys
 from collections.abc import Callable, Iterator
 from enum import Enum
@@ -19,24 +18,14 @@ from typing import Any
 import numpy as np
 
 from kgen.frontend.custom_gradients import custom_gradient
-from kgen.frontend.modules import forward_of, is_module, refuse_state
+from kgen.frontend.library_calls import call_activation, call_library, is_activation
+from kgen.frontend.modules import is_module, refuse_state
 from kgen.frontend.notes import Notes
 from kgen.frontend.origins import is_library, is_library_code, package_of
-from kgen.frontend.paths import current
-from kgen.frontend.spellings import on_sequences, operation_of
-from kgen.frontend.symbolic import inline
-from kgen.frontend.traced_types import TracedType
-from kgen.frontend.tracer import Tracer, call, has_tracer
-from kgen.frontend.vector_calls import call_on_vectors
-from kgen.frontend.vocabulary import unsupported
+from kgen.frontend.spellings import operation_of
+from kgen.frontend.tracer import Tracer
+from kgen.frontend.wrappers import entry_point, is_users, undecorated
 
-# Decorators that change how a function is run, and not what it computes, with where they keep it.
-_TRANSPARENT = {
-    **dict.fromkeys(["_lru_cache_wrapper", "PjitFunction", "CPUDispatcher", "DUFunc"], "__wrapped__"),
-    **{"torch.compile": "__wrapped__", "vectorize": "pyfunc", "ScriptFunction": "_torchdynamo_inline"},
-}
-# The rest of SymPy, such as diff and subs, looks inside expressions, and a traced value is opaque to it.
-_SYMPY_ELEMENTWISE = re.compile(r"sympy\.(functions|logic|codegen|matrices|core\.(add|mul|power|sympify))")
 # An object with one of these is a value in its own right, and a stand-in would change its behaviour.
 _VALUE_METHODS = (
     "__add__",
@@ -77,10 +66,10 @@ class Translator:
         if (inner := undecorated(value)) is not value:
             self._notes.has_compiled_helpers = True
             return self(inner)
-        if kind is FunctionType and _is_users(value):
+        if kind is FunctionType and is_users(value):
             return self._copy(value)
         if kind is MethodType and type(value.__func__) is FunctionType:
-            if _is_users(value.__func__):
+            if is_users(value.__func__):
                 return MethodType(self(value.__func__), self(value.__self__))
             if value.__name__ == "forward" and is_module(value.__self__):  # to see what it reads and calls
                 return MethodType(self._copy(value.__func__), self(value.__self__))
@@ -153,39 +142,13 @@ def _home(value: Any) -> str | None:
     return (getattr(value, "__module__", None) if callable(value) else None) or type(value).__module__
 
 
-def _is_users(function: FunctionType) -> bool:
-    """Or a user's function under a library's decorator, such as `torch.no_grad()`. JAX's take only arrays."""
-    if not is_library_code(function.__globals__):
-        return True
-    inner = vars(function).get("__wrapped__")
-    is_transform = package_of(function.__globals__.get("__name__")) == "jax"
-    return type(inner) is FunctionType and not is_transform and _is_users(inner)
-
-
-def undecorated(value: Any) -> Any:
-    """A user's function without the decorators that only compile or cache it."""
-    kind = type(value).__name__
-    if type(value) is FunctionType and value.__globals__.get("__name__", "").startswith("torch._dynamo"):
-        kind = "torch.compile"
-    if kind not in _TRANSPARENT:
-        return value
-    inner = undecorated(getattr(value, _TRANSPARENT[kind], None))
-    if inner is None or (type(inner) is FunctionType and not _is_users(inner)) or operation_of(inner):
-        return value
-    return inner
-
-
 def _may_hold_code(value: Any) -> bool:
     return callable(value) or type(value) in (list, tuple, dict) or hasattr(value, "__dict__")
 
 
-def _is_activation(value: Any) -> bool:
-    return package_of(type(value).__module__) == "kgen" and hasattr(type(value), "applied")
-
-
 def _needs_stand_in(value: Any) -> bool:
     kind = value if isinstance(value, type) else type(value)
-    if isinstance(value, ModuleType | SimpleNamespace) or is_module(value) or _is_activation(value):
+    if isinstance(value, ModuleType | SimpleNamespace) or is_module(value) or is_activation(value):
         return True
     if not is_library(kind.__module__):
         return not (
@@ -206,6 +169,10 @@ def _original(value: Any) -> Any:
     return object.__getattribute__(value, "_of")[0] if type(value) is StandIn else value
 
 
+def _real_type(value: Any) -> Any:
+    return _original(value) if isinstance(value, type) else value
+
+
 def _forwarded(action: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: action(_original(self), *map(_original, args))
 
@@ -223,7 +190,7 @@ class StandIn:
         if name in ("dtype", "__numpy_dtype__") and _is_number_type(original):
             return np.dtype(original)  # so that NumPy still takes it for the type
         declared = getattr(type(original), name, None)
-        if type(declared) is property and type(declared.fget) is FunctionType and _is_users(declared.fget):
+        if type(declared) is property and type(declared.fget) is FunctionType and is_users(declared.fget):
             return translate(translate(declared.fget)(self))
         value = getattr(original, name)
         if type(original) is ModuleType:
@@ -237,12 +204,13 @@ class StandIn:
         kind = type(original)
         if isinstance(original, type) and not is_library(original.__module__):
             return translate(original(*args, **options))
-        if _is_activation(original):
-            return _call_activation(original, args, options)
-        is_users = not isinstance(original, type) and not is_library(kind.__module__) and callable(original)
-        if is_users or is_module(original):
+        if is_activation(original):
+            return call_activation(original, args, options)
+        is_object = not isinstance(original, type) and not is_library(kind.__module__) and callable(original)
+        if is_object or is_module(original):
             return translate(entry_point(original))(*args, **options)
-        return _call_library(original, args, options, translate.names.get(id(original)))
+        args, options = tuple(map(_real_type, args)), {key: _real_type(x) for key, x in options.items()}
+        return call_library(original, args, options, translate.names.get(id(original)))
 
     def __getitem__(self, key: Any) -> Any:
         original, translate = object.__getattribute__(self, "_of")
@@ -267,67 +235,3 @@ class StandIn:
     __ror__ = _forwarded(lambda a, b: b | a)
     __instancecheck__ = _forwarded(lambda kind, value: isinstance(value, kind))
     __subclasscheck__ = _forwarded(lambda kind, other: issubclass(other, kind))
-
-
-def entry_point(function: Any) -> Any:
-    """The method that does the work when an object is called."""
-    function = undecorated(function)
-    method = inspect.getattr_static(type(function), "__call__", None)
-    if not isinstance(method, FunctionType):
-        return function
-    if is_module(function):
-        return forward_of(function) if is_library_code(method.__globals__) else function.__call__
-    return function if is_library(type(function).__module__) else function.__call__
-
-
-def _call_activation(f: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """On plain operands it would compile, so the comparison takes its formula step by step."""
-    trace = current.get()
-    if trace and trace.is_plain:
-        return inline(f.applied, f.__signature__.bind(*args, **options).arguments)
-    if trace and not f.definition.vectors and has_tracer([*args, *options.values()]):
-        trace.notes.has_compiled_helpers = True
-        trace.notes.unseen_activations -= 1
-    return f(*args, **options)
-
-
-def _real_type(value: Any, home: str) -> Any:
-    """What a library's function needs in place of a type's stand-in, or of `x.dtype`."""
-    if type(value) is TracedType:
-        return (
-            getattr(sys.modules["torch"], value.for_constants) if package_of(home) == "torch" else value.dtype
-        )
-    return _original(value) if isinstance(value, type) else value
-
-
-def _call_library(
-    function: Any, args: tuple[Any, ...], options: dict[str, Any], name: str | None = None
-) -> Any:
-    if (result := call_on_vectors(function, args, options, _call_library)) is not NotImplemented:
-        return result
-    operation = operation_of(function)
-    if operation and args and isinstance(args[0], Iterator):
-        args = (list(args[0]), *args[1:])
-    home = getattr(function, "__module__", None) or ""
-    own_name = getattr(function, "__name__", type(function).__name__)
-    name = name or f"{home.partition('._')[0]}.{own_name}".lstrip(".")
-    given = [*args, *options.values()]
-    if not (has_tracer(given) or (operation and given and type(given[0]) is TracedType)):
-        named = {key: _real_type(value, home) for key, value in options.items()}
-        return function(*(_real_type(value, home) for value in args), **named)
-    if operation and home == "torch.nn.functional" and inspect.isfunction(function):
-        return function(*args, **options)  # it sorts out its arguments, and hands them to the tracer
-    if operation and "key" not in options:
-        return call(operation, name, args, options)
-    if home.startswith("sympy"):
-        if not _SYMPY_ELEMENTWISE.match(home):
-            raise unsupported(name)
-        from kgen.frontend.from_sympy import call_sympy
-
-        return call(on_sequences(functools.partial(call_sympy, function)), name, args, options)
-    try:
-        return function(*args, **options)
-    except Exception as error:
-        if home.partition(".")[0] in ("functools", "_functools", "builtins"):
-            raise
-        raise unsupported(name) from error

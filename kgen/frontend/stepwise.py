@@ -44,7 +44,7 @@ def steps(formulas: Sequence[Node], operands: Mapping[str, Any]) -> dict[Node, A
         if node.op is Op.VAR:
             return np.float64(operands[node.value])
         if node.op is Op.CONST:
-            return np.float64(FLOAT64.round(node.value))
+            return np.float64(node.value if abs(node.value) < 2**1023 else FLOAT64.round(node.value))
         if node.op is Op.TRUTH:
             return np.bool_(node.value)
         return (_in_numpy(node.value) if node.op is Op.CALL else _OPERATIONS[node.op])(*args)

@@ -15,8 +15,8 @@ from kgen.errors import KgenError
 from kgen.frontend.components import has_vector, making_vectors, vector_of
 from kgen.frontend.definition import Definition, check_sizes
 from kgen.frontend.from_python import from_python
-from kgen.frontend.standins import entry_point
 from kgen.frontend.tracer import Tracer
+from kgen.frontend.wrappers import entry_point
 
 
 def from_python_of_vectors(

@@ -15,7 +15,8 @@ from kgen.torch.operands import STORAGE
 from kgen.torch.state import ORDINARY, WATCHERS
 
 _LIBRARY = host.dependency(torch._C.__file__, "torch_cpu")
-_PARALLEL_FOR = ctypes.cast(_LIBRARY.torch_parallel_for, ctypes.c_void_p).value or 0
+# Without it, kernels run on one thread.
+_PARALLEL_FOR = ctypes.cast(getattr(_LIBRARY, "torch_parallel_for", 0), ctypes.c_void_p).value or 0
 
 
 def connect(record: Callable[..., Tensor]) -> None:
@@ -46,6 +47,9 @@ def allocate(call: Call, inputs: Sequence[Tensor], wanted: list[int]) -> list[Te
     if wanted:
         return [empty_like(x) for x in _differentiated(call, inputs, wanted)]
     whole = torch.broadcast_tensors(*inputs)[0]
+    if call.summed:
+        shape = [1 if axis in call.summed else extent for axis, extent in enumerate(whole.shape)]
+        return [whole.new_empty(shape, dtype=call.dtype) for _ in range(call.count)]
     like = next((x for x in inputs if x.shape == whole.shape), None)
     if like is None:
         return [whole.new_empty(whole.shape, dtype=call.dtype) for _ in range(call.count)]

@@ -15,6 +15,7 @@ import kgen
 from kgen import functions as fn
 from kgen.frontend import define
 from kgen.functions.markers import in_type
+from kgen.ir.dtypes import DTYPES, FLOAT32
 from kgen.ir.node import isnan, select, var
 
 X = var("x")
@@ -153,7 +154,8 @@ def test_finfo_is_that_of_the_call(dtype):
 def test_finfo_has_numpys_numbers(name):
     traced = formula(lambda x: getattr(np.finfo(x.dtype), name))
     for dtype in ("float16", "float32", "float64"):
-        assert np.dtype(dtype).type(float(in_type(traced, dtype).number)) == getattr(np.finfo(dtype), name)
+        number = in_type(traced, DTYPES.get(dtype, FLOAT32), dtype).number
+        assert np.dtype(dtype).type(float(number)) == getattr(np.finfo(dtype), name)
 
 
 def around_every_number(narrow, dtype):
