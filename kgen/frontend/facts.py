@@ -6,7 +6,10 @@ After `x < 0` has failed, `x >= 0` holds: a comparison with a NaN makes the resu
 import math
 from typing import NamedTuple
 
+from kgen.frontend.stepwise import steps
+from kgen.functions.markers import by_type
 from kgen.ir.dtypes import FLOAT32
+from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 
@@ -31,9 +34,17 @@ def question_of(condition: Node) -> Question:
         return question._replace(orderings=_ANY & ~question.orderings)
     if condition.op not in _ORDERINGS:
         return Question(condition, None, _SAME)
-    subject, other = sorted(condition.args, key=lambda arg: (arg.op is Op.CONST, arg.digest))
+    numbers = {arg: _number(arg) for arg in condition.args}
+    subject, other = sorted(condition.args, key=lambda arg: (numbers[arg] is not None, arg.digest))
     orderings = _ORDERINGS[condition.op][subject is not condition.args[0]]
-    return Question(subject, other, orderings, None if other.number is None else FLOAT32.round(other.number))
+    return Question(subject, other, orderings, numbers[other])
+
+
+def _number(node: Node) -> float | None:
+    """A constant such as 2 or pi / 2, as float32 has it. None for what varies, if only with the type."""
+    if node.variables or any(each.value is by_type for each in walk([node])):
+        return None
+    return FLOAT32.round(float(steps([node], {})[node]))
 
 
 class Facts:

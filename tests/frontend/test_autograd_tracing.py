@@ -302,6 +302,14 @@ def test_a_clipped_logit_is_finite_in_float32(library):
         np.testing.assert_allclose(program.module()(p), logit(p), rtol=1e-6)
 
 
+def test_slopes_of_half_precision_operands_have_its_finfo():
+    f = kgen.activation(lambda x: x.clamp(min=torch.finfo(x.dtype).eps))
+    x = torch.tensor([1e-4, 0.5], dtype=torch.float16)
+    for run in (f, torch.func.functionalize(f)):
+        value, slope = torch.func.jvp(run, (x,), (torch.ones_like(x),))
+        assert (value.tolist(), slope.tolist()) == ([2**-10, 0.5], [0, 1])
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def step(x, width):
     return jnp.heaviside(x, 1.0)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sympy
 
+from kgen import functions as fn
 from kgen.frontend import constant
 
 
@@ -21,7 +22,7 @@ from kgen.frontend import constant
         (0.1234567891, Fraction(0.1234567891)),
         (1 / 1001, Fraction(1 / 1001)),
         (0.1 + 0.2, Fraction(0.1 + 0.2)),
-        (math.pi, Fraction(math.pi)),
+        (math.e, Fraction(math.e)),
         (1.7976931348623157e308, Fraction(1.7976931348623157e308)),
         (2**80 + 1, Fraction(2**80 + 1)),
         (True, 1),
@@ -36,6 +37,19 @@ from kgen.frontend import constant
 )
 def test_meaning(number, meaning):
     assert constant(number).number == meaning
+
+
+@pytest.mark.parametrize(
+    ("number", "meaning"),
+    [
+        (math.pi, fn.pi()),
+        (-math.pi / 180, Fraction(-1, 180) * fn.pi()),
+        (math.sqrt(2), fn.sqrt(2)),
+        (1 / math.sqrt(2 * math.pi), 1 / fn.sqrt(2 * fn.pi())),
+    ],
+)
+def test_a_well_known_number_means_itself(number, meaning):
+    assert constant(number) is meaning
 
 
 @pytest.mark.parametrize("value", [1j, np.complex64(1), "1.0", None, [1.0], np.ones(2), sympy.Symbol("a")])

@@ -137,7 +137,7 @@ def test_a_users_decorator_under_a_cache_stays():
     assert formula(functools.cache(doubled(lambda x: math.exp(x)))) is 2 * fn.exp(X)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_finfo_is_that_of_the_call(dtype):
     def function(p):
         eps = np.finfo(p.dtype).eps

@@ -54,6 +54,13 @@ def test_only_feasible_paths_count():
     assert values(define(stairs), 17.5) == [18]
 
 
+def test_multiples_of_pi_are_thresholds_too():
+    def stairs(x):
+        return sum(1 if x > step * math.pi / 4 else 0 for step in range(20))
+
+    assert values(define(stairs), 3) == [4]
+
+
 def test_a_thousand_arms():
     def table(x):
         for k in range(1000):
