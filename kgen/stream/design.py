@@ -18,7 +18,7 @@ class Design:
     """What the templates need to know of a model."""
 
     def __init__(self, graph: Graph, max_ratio: int) -> None:
-        schedule, self._nodes = Schedule(graph), graph.nodes
+        schedule = Schedule(graph)
         self.inputs, self.outputs, self.widest = graph.channels[0], graph.channels[-1], max(graph.channels)
         self.max_ratio, self.slots = max_ratio, max(schedule.slots, 1)
         # Samples that a layer takes at a time: enough to pay for a call, and few enough to stay cached.
@@ -30,14 +30,14 @@ class Design:
             node.layer.cpp_type(Site(node.inputs, node.outputs, planar, self._name))
             for node, planar in zip(graph.nodes, schedule.planar, strict=True)
         ]
-        self.recurrent = [f"layer{index}" for index, node in enumerate(graph.nodes) if node.layer.state]
-        self.histories = {
-            _history(buffer): f"History<{buffer.channels}, {buffer.lookback}, {max_ratio}>"
-            for buffer in schedule.histories
-        }
+        self.histories = {_history(buffer): buffer for buffer in schedule.histories}
+        layers = {f"layer{index}": node.layer for index, node in enumerate(graph.nodes)}
+        self.recurrent = [name for name, layer in layers.items() if layer.state]
+        self.dilations = {name: layer.dilation for name, layer in layers.items() if layer.lookback}
         self.statements = [line for step in schedule.steps for line in self._statements(step)]
 
         self.weights = sum(array.size for node in graph.nodes for array in node.weights) + SETTINGS
+        self._carried = sum(node.layer.state for node in graph.nodes)
         self._remembered = sum(buffer.channels * buffer.lookback for buffer in schedule.histories)
         # Enough on every target, which a static_assert confirms.
         floats = [node.layer.floats_for(node.outputs) for node in graph.nodes]
@@ -55,12 +55,12 @@ class Design:
 
     def state_size(self, ratio: float) -> int:
         """In floats, for a host that runs `ratio` times as fast as the model."""
-        return sum(node.layer.state for node in self._nodes) + self._remembered * round(ratio)
+        return self._carried + self._remembered * round(ratio)
 
     def key(self, target: Target) -> tuple[object, ...]:
         digests = [function.request(target).digest for function in self.functions]
         sizes = self.inputs, self.bytes, self.chunk, self.max_ratio
-        return self.layers, self.histories, self.statements, sizes, target, digests
+        return self.layers, self.dilations, self.statements, sizes, target, digests
 
     def body(self, target: Target, namespace: str) -> str:
         """The text of `namespace::Network`, which follows `shared_body` in the target's namespace."""
@@ -80,27 +80,19 @@ class Design:
     def _statements(self, step: Step) -> list[str]:
         source, result = step.terms[0].buffer, step.result
         if source.planar != result.planar:
-            call = f"transpose<{result.channels}>({_read(source)}, {_written(result)}, n);"
+            layout = "planar" if result.planar else "interleaved"
+            call = f"to_{layout}<{result.channels}>({_place(source)}, {_place(result)}, n);"
         elif result.planar:
             function = "Unchanged()" if step.node is None else f"layer{step.node}"
-            outlet = _written(result)
-            if step.tally:
-                outlet = f"Tally{{{outlet}, {_read(step.tally[0])}, {_written(step.tally[1])}}}"
-            terms = ", ".join(map(self._term, step.terms))
-            call = f"combine<{result.channels}>(n, {function}, {outlet}, {terms});"
+            tally = f"Tally{{{', '.join(map(_place, step.tally))}}}" if step.tally else "NoTally()"
+            arguments = ["n", function, _place(result), tally, *map(_term, step.terms)]
+            call = f"combine<{result.channels}>({', '.join(arguments)});"
         else:
             delay = ["delay"] * (f"layer{step.node}" in self.recurrent)
             then = [] if step.then is None else [f"layer{step.then}"]
-            arguments = *delay, *map(_read, step.reads), _written(result), "n", *then
+            arguments = [*delay, *map(_place, step.reads), _place(result), "n", *then]
             call = f"layer{step.node}.run({', '.join(arguments)});"
-        return [call, *[f"{_history(b)}.commit(n, settling);" for b in step.writes if b.lookback]]
-
-    def _term(self, term: Term) -> str:
-        if term.product is None:
-            return _read(term.buffer)
-        layer = self._nodes[term.product].layer
-        source = f"{_history(term.buffer)}.taps({layer.dilation})" if layer.lookback else _read(term.buffer)
-        return f"layer{term.product}.on({source})"
+        return [call, *[f"if (settling) {_history(result)}.forget_past(delay);"] * bool(result.lookback)]
 
 
 def shared_body(target: Target) -> str:
@@ -113,11 +105,11 @@ def _history(buffer: Buffer) -> str:
     return f"history{buffer.signal}"
 
 
-def _read(buffer: Buffer) -> str:
+def _place(buffer: Buffer) -> str:
     if buffer.lookback:
-        return f"{_history(buffer)}.latest()"
-    return f"Rows{{{buffer.place}, chunk}}" if buffer.planar else buffer.place
+        return f"&{_history(buffer)}"
+    return f"Scratch{{{buffer.place}}}" if buffer.planar else buffer.place
 
 
-def _written(buffer: Buffer) -> str:
-    return f"{_history(buffer)}.advance()" if buffer.lookback else _read(buffer)
+def _term(term: Term) -> str:
+    return _place(term.buffer) if term.product is None else f"layer{term.product}.on({_place(term.buffer)})"

@@ -10,7 +10,7 @@ is written straight into its history.
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 
 from kgen.stream.graph import Graph, Node
 from kgen.stream.layers.protocol import Role
@@ -35,7 +35,7 @@ class Term:
     product: int | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """One loop. Without a `node`, it adds up its terms, or transposes its only one."""
 
@@ -74,6 +74,7 @@ class Schedule:
         for index, node in enumerate(graph.nodes):
             (self._add_planar if self.planar[index] else self._add_interleaved)(index, node)
         self._buffer(len(graph.nodes), planar=False).place = "y"
+        self._fold_tallies()
         self.histories = [buffer for _, buffer in sorted(self._buffers.items()) if buffer.lookback]
         self.slots = self._share_scratch()
 
@@ -100,13 +101,16 @@ class Schedule:
         if reader and (role, reader.layer.role) in _SHARED:
             self._pending[index + 1] = terms
             return
-        result, last = self._new(index + 1, planar=True), self.steps[-1]
-        if role is Role.SUM and last.node is not None and not last.tally and Term(last.result) in terms:
-            other = terms[terms[0] == Term(last.result)]
-            if other.product is None and other.buffer is not last.result:
-                last.tally = other.buffer, result
-                return
-        self.steps.append(Step(terms, result, index if role is Role.FUNCTION else None))
+        self.steps.append(Step(terms, self._new(index + 1, planar=True), index if role is Role.FUNCTION else None))
+
+    def _fold_tallies(self) -> None:
+        """A sum of the latest result and another signal moves into the loop before it, if none has a history."""
+        for last, step in pairwise(list(self.steps)):
+            others = [term for term in step.terms if term != Term(last.result)]
+            is_sum = step.node is None and len(step.terms) == 2 and len(others) == 1 and others[0].product is None
+            if is_sum and last.node is not None and not (others[0].buffer.lookback or step.result.lookback):
+                last.tally = others[0].buffer, step.result
+                self.steps.remove(step)
 
     def _only_reader(self, index: int) -> Node | None:
         """Of a node's result, if it has just one, in the same layout."""

@@ -29,13 +29,18 @@ inline float magnitude(float a) { return a < 0 ? -a : a; }
 // On silence a state can decay into subnormal numbers, which many processors handle far more slowly. Until
 // `restore`, they are flushed to zero. A host that does so already saves the two writes. A destructor would tie
 // C programs to the C++ library.
-#if KGEN_GNU && (defined(__x86_64__) || defined(__aarch64__))
+#if KGEN_X86 || (KGEN_GNU && defined(__aarch64__))
 struct FlushToZero {
-#if defined(__x86_64__)
+#if KGEN_X86
   using Mode = uint32_t;
   static constexpr Mode flush = 1 << 15;
+#if KGEN_GNU
   static Mode get() { Mode mode; __asm__ __volatile__("stmxcsr %0" : "=m"(mode)); return mode; }
   static void set(Mode mode) { __asm__ __volatile__("ldmxcsr %0" : : "m"(mode) : "memory"); }
+#else
+  static Mode get() { return _mm_getcsr(); }
+  static void set(Mode mode) { _mm_setcsr(mode); }
+#endif
 #else
   using Mode = uint64_t;
   static constexpr Mode flush = 1 << 24;

@@ -4,15 +4,15 @@
 
 // The function that a product has when none follows it.
 struct Unchanged {
-  static constexpr size_t parts = 1;
+  [[maybe_unused]] static constexpr size_t parts = 1;
   KGEN_INLINE F32 of_channel(size_t, const F32* x) const { return *x; }
-  KGEN_INLINE F32 of_vector(size_t, const F32* x) const { return *x; }
+  template <size_t> KGEN_INLINE void in_place(F32*) const {}
   void run(const float*, float*, size_t) const {}
 };
 
 // Many outputs: lanes hold outputs, and several samples share each load of a weight.
 template <size_t In, size_t Out> struct WideDense {
-  static constexpr size_t together = 4;
+  static constexpr size_t together = vectors_for(Out) == 1 ? registers / 2 : 4;
   alignas(64) float bias[padded(Out)];
   Matrix<vectors_for(Out), In, registers / 2 / together> weight;
 
@@ -28,8 +28,8 @@ template <size_t In, size_t Out> struct WideDense {
     else multiply(x, y, n, Unchanged()), then.run(y, y, n);
   }
 
-  template <class Then>
-  KGEN_INLINE void multiply(const float* __restrict x, float* __restrict y, size_t n, const Then& then) const {
+  // No __restrict: with it, compilers copy the weights to the stack, and then load each one for every product.
+  template <class Then> KGEN_INLINE void multiply(const float* x, float* y, size_t n, const Then& then) const {
     // Backwards, because the last panel spills into the next sample.
     weight.each_panel(true, [&](const auto& panel, size_t v) KGEN_BODY {
       size_t t = 0;
@@ -42,11 +42,10 @@ template <size_t In, size_t Out> struct WideDense {
   KGEN_INLINE void tile(const Panel<Width, In>& panel, size_t row, const float* x, float* y, const Then& then) const {
     F32 sums[Samples * Width];
     KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) load(sums[i], bias + row + i % Width * lanes);
-    panel.template multiply<Samples, 0, Width, 2>(sums, Stored<In>{x});
-    KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) {
-      const size_t channel = row + i % Width * lanes;
-      store(y + i / Width * Out + channel, then.of_vector(channel, sums + i));
-    }
+    panel.template multiply<Samples, 0, Width, 1>(sums, Stored<In>{x});
+    then.template in_place<Samples * Width>(sums);
+    KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i)
+      store(y + i / Width * Out + row + i % Width * lanes, sums[i]);
   }
 };
 
@@ -91,7 +90,7 @@ template <size_t Size> struct Add {
 
 // A function of `Parts` equal parts of the input, and then of parameters that have a value for each channel.
 template <size_t Size, size_t Parts, size_t Parameters, class Function> struct Elementwise {
-  static constexpr size_t parts = Parts;
+  [[maybe_unused]] static constexpr size_t parts = Parts;
   Several<float[padded(Size)], Parameters> parameters;
 
   const float* read(const float* flat) {
@@ -108,14 +107,23 @@ template <size_t Size, size_t Parts, size_t Parameters, class Function> struct E
         for (size_t c = 0; c < Size; c += lanes) {
           F32 operands[Parts];
           KGEN_UNROLL for (size_t part = 0; part < Parts; ++part) load(operands[part], x + part * Size + c);
-          store(y + c, of_vector(c, operands));
+          store(y + c, call<false>(c, operands));
         }
       }
     }
   }
 
-  // Lanes hold the channels from c on, or else samples of channel c.
-  KGEN_INLINE F32 of_vector(size_t c, const F32* x) const { return call<false>(c, x); }
+  // Without parts or parameters. Several vectors go side by side, which hides the function's latency.
+  template <size_t N> KGEN_INLINE void in_place(F32* x) const {
+    if constexpr (N > 0) {
+      constexpr size_t count = N >= 4 ? 4 : N >= 2 ? 2 : 1;
+      auto all = bundled<count>(x);
+      Function()(all, all);
+      unbundle(all, x), in_place<N - count>(x + count);
+    }
+  }
+
+  // Lanes hold samples of channel c.
   KGEN_INLINE F32 of_channel(size_t c, const F32* x) const { return call<true>(c, x); }
 
   template <bool Planar, class... Operands>

@@ -24,9 +24,11 @@ template <class Layers> struct Network {
     memset(memory, 0, Layers::bytes);
     static_assert(sizeof(Network) + 64 <= Layers::bytes, "the model outgrows its memory");
     memory[0] = static_cast<unsigned char>(aligned_start(memory));
-    in(memory).delay = {1, 0};
-    in(memory).set_weights(flat, Layers::weights);
-    in(memory).reset();
+    Network& network = in(memory);
+    network.delay = {1, 0};
+    network.layers.lay_out();
+    network.set_weights(flat, Layers::weights);
+    network.reset();
   }
 
   bool set_weights(const float* flat, size_t count) {
@@ -100,7 +102,8 @@ template <class Layers> struct Network {
   }
 
   KGEN_INLINE void take(const float* x, size_t n) {
-    transform(x, input, n * inputs, [&](F32 a, size_t) KGEN_BODY {
+    transform(x, input, n * inputs, [&](F32 a, size_t i) KGEN_BODY {
+      if (inputs >= lanes) fetch_ahead<F32>(x + i);
       // Huge inputs have long saturated every gate, but could overflow a sum and leave NaN in the state.
       return zero_unless(finite_lanes(a), remembers ? maximum(-0x1p60f, minimum(0x1p60f, a)) : a);
     });

@@ -4,7 +4,7 @@
 // The sums for `Count` channels from `first`, and for `Width` vectors of samples from `t`. They stay in registers.
 // A function of several `Parts` has a row for each, and those lie `Size` channels apart.
 template <size_t Size, size_t Parts, size_t Count, size_t Width> struct Tile {
-  static constexpr size_t rows = Parts * Count, width = Width;
+  static constexpr size_t count = Count, rows = Parts * Count, width = Width;
   static constexpr size_t offset(size_t row) { return row / Count * Size + row % Count; }
   size_t first, t;
   F32 sums[rows][Width];
@@ -14,16 +14,16 @@ template <class T, class Body> KGEN_INLINE void each_sum(const Body& body) {
   unrolled<T::rows>([&](auto row) KGEN_BODY { KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) body(row, v); });
 }
 
-constexpr size_t tile_width = lanes < 8 ? 4 : 2, tile_sums = registers * 3 / 4;
+[[maybe_unused]] constexpr size_t tile_width = lanes < 8 ? 4 : 2, tile_sums = registers * 3 / 4;
 
 // With few channels, 16 samples have too few sums to hide the latency of an addition. Each then runs as several chains.
-constexpr size_t chains_for(size_t channels) {
+[[maybe_unused]] constexpr size_t chains_for(size_t channels) {
   const size_t sums = channels * vectors_for(16);
-  return sums >= 6 ? 1 : least(4, (8 + sums / 2) / sums);
+  return sums >= 12 ? 1 : least(4, least((12 + sums - 1) / sums, tile_sums > sums ? tile_sums / sums : 1));
 }
 
 template <class Layer, class Source> struct Product {
-  const Layer& layer;
+  const Layer* layer;
   Source source;
 };
 
@@ -32,6 +32,7 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
   static constexpr size_t ways = Length * columns < 8 ? 1 : least(chains_for(Out), columns);
   static constexpr size_t run = columns <= 8 ? columns : 4 * ways;  // columns in one pass of the inner loop
   float weights[Length][columns][Out], bias[Out];
+  uint32_t dilation;
 
   KGEN_OUTLINE const float* read(const float* flat) {
     for (size_t i = 0; i < Out * columns * Length; ++i)
@@ -40,26 +41,54 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
     return flat + Out;
   }
 
-  template <class Source> Product<Conv, Source> on(Source source) const { return {*this, source}; }
+  template <class Source> Product<Conv, Source> on(Source source) const { return {this, source}; }
 
   template <class T, class Source> KGEN_INLINE void multiply(T& tile, Source source) const {
+    constexpr bool braided = lanes >= 16 && T::width == 1 && T::count % 2 == 0 && Groups == 1 && Length * columns >= 16;
+    constexpr size_t passes = T::rows * T::width * ways > tile_sums ? ways : 1;  // chains that do not fit take turns
+    if constexpr (braided) braid(tile);
     F32 chains[ways][T::rows][T::width];
     each_sum<T>([&](auto row, size_t v) KGEN_BODY {
       chains[0][row][v] = tile.sums[row][v];
       unrolled<ways - 1>([&](auto way) KGEN_BODY { chains[1 + way][row][v] = 0.0f; });
     });
-    for (size_t tap = 0; tap < Length; ++tap) {
-      const float *x = source.back(Length - 1 - tap) + tile.t, *w = weights[tap][0] + tile.first;
-      const auto column = [&](auto c) KGEN_BODY {
-        add_column<T>(chains[c % ways], w + c * Out, x, tile.first, source.stride);
-        x += source.stride;
-      };
-      for (size_t done = 0; done + run <= columns; done += run, w += run * Out) unrolled<run>(column);
-      unrolled<columns % run>(column);
-    }
+    unrolled<passes>([&](auto pass) KGEN_BODY {
+      for (size_t tap = 0; tap < Length; ++tap) {
+        const float *x = source.back(Length - 1 - tap) + tile.t, *w = weights[tap][0] + tile.first;
+        const auto column = [&](auto c) KGEN_BODY {
+          if (c % passes == pass) {
+            if constexpr (braided) add_braided<T>(chains[c % ways], w + c * Out, x);
+            else add_column<T>(chains[c % ways], w + c * Out, x, tile.first, source.stride);
+          }
+          x += source.stride;
+        };
+        for (size_t done = 0; done + run <= columns; done += run, w += run * Out) unrolled<run>(column);
+        unrolled<columns % run>(column);
+      }
+    });
     each_sum<T>([&](auto row, size_t v) KGEN_BODY {
       tile.sums[row][v] = chains[0][row][v];
       unrolled<ways - 1>([&](auto way) KGEN_BODY { tile.sums[row][v] = tile.sums[row][v] + chains[1 + way][row][v]; });
+    });
+    if constexpr (braided) braid(tile);
+  }
+
+  // With one vector of samples, every product would load a weight, and loads would set the pace. So two rows swap
+  // halves: one vector gets the even samples of both, and the other the odd. Then a load brings the weights of both.
+  // Braiding twice undoes it.
+  template <class T> KGEN_INLINE static void braid(T& tile) {
+    unrolled<T::rows / 2>([&](auto pair) KGEN_BODY {
+      const F32 a = tile.sums[2 * pair][0], b = tile.sums[2 * pair + 1][0];
+      tile.sums[2 * pair][0] = alternate(a, swapped<1>(b)), tile.sums[2 * pair + 1][0] = alternate(swapped<1>(a), b);
+    });
+  }
+
+  template <class T> KGEN_INLINE static void add_braided(F32 (*sums)[1], const float* w, const float* x) {
+    const F32 inputs = vector_at(x), even = shuffle<lanes - 2, 0>(inputs), odd = shuffle<lanes - 2, 1>(inputs);
+    unrolled<T::rows / 2>([&](auto pair) KGEN_BODY {
+      const F32 both = pair_at(w + T::offset(2 * pair));
+      sums[2 * pair][0] = fma(both, even, sums[2 * pair][0]);
+      sums[2 * pair + 1][0] = fma(both, odd, sums[2 * pair + 1][0]);
     });
   }
 
@@ -79,20 +108,27 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
 
 // A term is a product, or a signal as it is. It has a start, which is at hand, and perhaps a rest.
 template <class Layer, class Source> KGEN_INLINE F32 start(const Product<Layer, Source>& term, size_t channel, size_t) {
-  return term.layer.bias[channel];
+  return term.layer->bias[channel];
 }
 template <class T, class Layer, class Source> KGEN_INLINE void add_rest(T& tile, const Product<Layer, Source>& term) {
-  term.layer.multiply(tile, term.source);
+  term.layer->multiply(tile, term.source);
 }
-KGEN_INLINE F32 start(Rows term, size_t channel, size_t t) { return vector_at(term.data + channel * term.stride + t); }
-template <class T> KGEN_INLINE void add_rest(T&, Rows) {}
+template <class Layer, class Source> KGEN_INLINE auto to_read(Product<Layer, Source> term) {
+  return term.layer->on(to_read(term.source, term.layer->dilation));
+}
+template <class Rows> KGEN_INLINE F32 start(const Rows& term, size_t channel, size_t t) {
+  return vector_at(term.back(0) + channel * term.stride + t);
+}
+template <class T, class Rows> KGEN_INLINE void add_rest(T&, const Rows&) {}
 
-// A result goes to some rows, and perhaps also into a running sum.
-struct Tally { Rows result, before, after; };
-KGEN_INLINE void put(Rows to, size_t channel, size_t t, F32 a) { store(to.data + channel * to.stride + t, a); }
-KGEN_INLINE void put(const Tally& to, size_t channel, size_t t, F32 a) {
-  put(to.result, channel, t, a), put(to.after, channel, t, start(to.before, channel, t) + a);
+// A result goes to its own rows, and perhaps also into a running sum.
+struct Tally { Scratch before, after; };
+struct NoTally {};
+template <class Rows> KGEN_INLINE void put(const Rows& to, size_t channel, size_t t, F32 a) {
+  store(to.back(0) + channel * to.stride + t, a);
 }
+KGEN_INLINE void put(Tally to, size_t channel, size_t t, F32 a) { put(to.after, channel, t, start(to.before, channel, t) + a); }
+KGEN_INLINE void put(NoTally, size_t, size_t, F32) {}
 
 template <class Activation, class Gate> struct Gated {
   static constexpr size_t parts = 2;
@@ -102,9 +138,9 @@ template <class Activation, class Gate> struct Gated {
   KGEN_INLINE F32 of_channel(size_t c, const F32* x) const { return activation.of_channel(c, x) * gate.of_channel(c, x + 1); }
 };
 
-template <class T, class Function, class Outlet, class... Terms>
-KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, const Outlet& outlet, const Terms&... terms) {
-  constexpr size_t parts = Function::parts, count = T::rows / parts;
+template <class T, class Function, class Rows, class Sum, class... Terms>
+KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, Rows result, Sum tally, Terms... terms) {
+  constexpr size_t parts = Function::parts, count = T::count;
   T tile;
   tile.first = first, tile.t = t;
   each_sum<T>([&](auto row, size_t v) KGEN_BODY {
@@ -115,15 +151,16 @@ KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, 
     KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) {
       F32 operands[parts];
       KGEN_UNROLL for (size_t part = 0; part < parts; ++part) operands[part] = tile.sums[part * count + c][v];
-      put(outlet, first + c, t + v * lanes, function.of_channel(first + c, operands));
+      const F32 y = function.of_channel(first + c, operands);
+      put(result, first + c, t + v * lanes, y), put(tally, first + c, t + v * lanes, y);
     }
   });
 }
 
 // All channels, in tiles that fit the registers and differ by at most one channel.
 template <size_t Size, size_t Width, class Function, class... Rest>
-KGEN_INLINE void combine_channels(size_t t, const Function& function, const Rest&... rest) {
-  constexpr size_t parts = Function::parts, fit = tile_sums / (Width * parts * chains_for(Size * parts));
+KGEN_INLINE void combine_channels(size_t t, const Function& function, Rest... rest) {
+  constexpr size_t parts = Function::parts, fit = tile_sums / (Width * parts);
   constexpr size_t tiles = fit ? (Size + fit - 1) / fit : Size, count = Size / tiles, larger = Size % tiles;
   size_t first = 0;
   if constexpr (larger > 0)
@@ -132,11 +169,17 @@ KGEN_INLINE void combine_channels(size_t t, const Function& function, const Rest
   for (; first < Size; first += count) combine_tile<Tile<Size, parts, count, Width>>(first, t, function, rest...);
 }
 
-// Layers of the same sizes share this code, whatever their dilations. It computes whole vectors, beyond n too.
-template <size_t Size, class Function, class Outlet, class... Terms>
-KGEN_OUTLINE void combine(size_t n, const Function& function, Outlet outlet, Terms... terms) {
+// It computes whole vectors, beyond n too.
+template <size_t Size, class Function, class... Rest>
+KGEN_INLINE void combine_samples(size_t n, const Function& function, Rest... rest) {
   size_t t = 0;
-  for (; t + (tile_width - 1) * lanes < n; t += tile_width * lanes)
-    combine_channels<Size, tile_width>(t, function, outlet, terms...);
-  for (; t < n; t += lanes) combine_channels<Size, 1>(t, function, outlet, terms...);
+  for (; t + (tile_width - 1) * lanes < n; t += tile_width * lanes) combine_channels<Size, tile_width>(t, function, rest...);
+  for (; t < n; t += lanes) combine_channels<Size, 1>(t, function, rest...);
+}
+
+// Layers of the same sizes share this code, whatever their dilations.
+template <size_t Size, class Function, class Signal, class Sum, class... Terms>
+KGEN_OUTLINE void combine(size_t n, const Function& function, Signal result, Sum tally, Terms... terms) {
+  combine_samples<Size>(n, function, to_write(result), tally, to_read(terms)...);
+  commit<Size>(result, n);
 }

@@ -1,18 +1,21 @@
-// Matrix products, a column at a time: each input is spread over a vector and multiplied into every sum.
+// Matrix products. Lanes hold rows, and each term is a vector of weights times a vector of inputs.
 
-// Inputs in memory. `Stride` floats lie between one sample and the next.
+// Inputs in memory, each spread over a vector. `Stride` floats lie between one sample and the next.
 template <size_t Stride> struct Stored {
   const float* x;
-  template <size_t Lane> KGEN_INLINE F32 spread(size_t vector, size_t sample) const {
-    return x[sample * Stride + vector * lanes + Lane];
+  template <size_t Term, size_t> KGEN_INLINE F32 term(size_t vector, size_t sample) const {
+    return x[sample * Stride + vector * lanes + Term];
   }
 };
 
-// Inputs in registers. Two shuffles take less time than a store and a load, and four inputs share the first.
+// Inputs in registers, which saves the time of a store and a load. A whole vector of them is multiplied along the
+// diagonals: in term k, lane i has input i ^ k, so the first terms need no slow shuffle. The inputs of a vector that
+// is not whole are spread, and four of them share the slow shuffle.
 struct Held {
   const F32* x;
-  template <size_t Lane> KGEN_INLINE F32 spread(size_t vector, size_t) const {
-    return shuffle<lanes - 4, Lane % 4>(shuffle<3, Lane / 4 * 4>(x[vector]));
+  template <size_t Term, size_t Used> KGEN_INLINE F32 term(size_t vector, size_t) const {
+    if constexpr (Used == lanes) return swapped<Term % 4>(swapped<Term / 4 * 4>(x[vector]));
+    else return shuffle<lanes - 4, Term % 4>(shuffle<3, Term / 4 * 4>(x[vector]));
   }
 };
 
@@ -21,8 +24,10 @@ template <size_t Vectors, size_t Columns> struct Panel {
   static constexpr size_t vectors = Vectors;
   float weights[Columns][Vectors * lanes];
 
-  void set_row(size_t row, const float* values) {
-    for (size_t k = 0; k < Columns; ++k) weights[k][row] = unless_subnormal(values[k]);
+  // `held` lays the weights out for Held inputs.
+  void set_row(size_t row, const float* values, float scale, bool held) {
+    for (size_t k = 0; k < Columns; ++k)
+      weights[k][row] = unless_subnormal(scale * values[held && k < Columns / lanes * lanes ? k ^ row % lanes : k]);
   }
 
   // Adds vectors First to First + Count of the product to `sums`, which has `Vectors` for each sample. Few sums run
@@ -39,7 +44,7 @@ template <size_t Vectors, size_t Columns> struct Panel {
       unrolled<used.value>([&](auto lane) KGEN_BODY {
         const float* column = weights[vector * lanes + lane] + First * lanes;
         KGEN_UNROLL for (size_t sample = 0; sample < Samples; ++sample) {
-          const F32 x = inputs.template spread<lane.value>(vector, sample);
+          const F32 x = inputs.template term<lane.value, decltype(used)::value>(vector, sample);
           F32* chain = chains[lane % ways] + sample * Count;
           KGEN_UNROLL for (size_t v = 0; v < Count; ++v) chain[v] = fma(vector_at(column + v * lanes), x, chain[v]);
         }
@@ -65,10 +70,10 @@ template <size_t Vectors, size_t Columns, size_t Widest> struct Matrix {
   Several<Panel<width, Columns>, whole> others;
   alignas(64) Panel<Vectors - whole * width, Columns> last;
 
-  void set_row(size_t row, const float* values) {
+  void set_row(size_t row, const float* values, float scale = 1, bool held = false) {
     const size_t panel = row / (width * lanes), within = row % (width * lanes);
-    if (panel == whole) last.set_row(within, values);
-    else if constexpr (whole > 0) others[panel].set_row(within, values);
+    if (panel == whole) last.set_row(within, values, scale, held);
+    else if constexpr (whole > 0) others[panel].set_row(within, values, scale, held);
   }
 
   // Calls body(panel, its first vector).

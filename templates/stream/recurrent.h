@@ -26,9 +26,10 @@ template <size_t In, size_t Size, class Cell, bool Primed = false> struct Recurr
       const size_t slot = Cell::slots[row / Size], group = row % Size / lanes;
       const size_t width = group == groups - 1 ? Slots<last_units>::width : lanes;
       const size_t place = group * Cell::gates * lanes + slot * width + row % Size % lanes;
-      from_input.set_row(place, flat + row * In);
-      from_state.set_row(place, flat + rows * In + row * Size);
-      input_bias[place] = slot < Cell::merged ? biases[row] + biases[rows + row] : biases[row];
+      const float scale = slot == Cell::candidate ? 1 : Cell::gate_scale;
+      from_input.set_row(place, flat + row * In, scale);
+      from_state.set_row(place, flat + rows * In + row * Size, scale, !large);
+      input_bias[place] = scale * (slot < Cell::merged ? biases[row] + biases[rows + row] : biases[row]);
       state_bias[place] = biases[rows + row];
     }
     return Primed ? unpack(initial, biases + 2 * rows) : biases + 2 * rows;

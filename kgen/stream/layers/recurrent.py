@@ -58,8 +58,12 @@ class Recurrent(Sized):
         return (weights + self.carried * (2 + LONGEST_DELAY)) * padded(outputs) + 5 * LINE
 
     def cpp_type(self, site: Site) -> str:
-        functions = [Function(f, f.required, self.gates, self.outputs) for f in (self.gate, self.activation)]
-        cell = f"{'Lstm' if self.gates == 4 else 'Gru'}<{', '.join(map(site.name, functions))}>"
+        def name(f: Activation) -> str:
+            return site.name(Function(f, f.required, self.gates, self.outputs))
+
+        is_logistic = self.gate == activations.sigmoid
+        gate = f"Logistic<{name(activations.tanh)}>" if is_logistic else f"Gate<{name(self.gate)}>"
+        cell = f"{'Lstm' if self.gates == 4 else 'Gru'}<{gate}, {name(self.activation)}>"
         return (
             f"Recurrent<{self.inputs}, {self.outputs}, {cell}{', true' * (self.initial_state is not None)}>"
         )
