@@ -132,7 +132,7 @@ def show(sources: tuple[str, ...], dtype: str, target: str | None, full: bool, a
     """
     shown = {}
     for name, f in _progress(load_activations(sources).items()):
-        kernel, _ = lowered(f.request(dtype=DTYPES[dtype], target=target), name=name)
+        kernel, _ = lowered(f.request(dtype=DTYPES[dtype], target=target))
         shown[name] = {
             "formula": f.heading.formula,
             "derivative": f.grad.heading.formula,

@@ -3,7 +3,7 @@
 from kgen.errors import KgenError
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.target import Target
-from kgen.runtime.lowering import lowered
+from kgen.runtime.lowering import lowered, warn_if_it_misses
 from kgen.stream.graph import Graph
 from kgen.stream.layers.protocol import LINE, Function, Site, padded
 from kgen.stream.schedule import Buffer, Schedule, Step, Term
@@ -62,17 +62,27 @@ class Design:
         sizes = self.inputs, self.bytes, self.chunk, self.max_ratio
         return self.layers, self.dilations, self.statements, sizes, target, digests
 
+    def warn_of_misses(self, target: Target) -> list[str]:
+        """Like exported code, a model has no last resort for an activation's hardest inputs."""
+        misses = [warn_if_it_misses(each.request(target), each.activation.name) for each in self.functions]
+        return [miss for miss in misses if miss]
+
     def body(self, target: Target, namespace: str) -> str:
         """The text of `namespace::Network`, which follows `shared_body` in the target's namespace."""
         from kgen.codegen.function import vector_function
         from kgen.codegen.heading import Heading
+        from kgen.codegen.prelude import standalone_prelude
         from kgen.codegen.templating import render
 
-        functions = []
+        functions: list[str] = []
+        prelude: dict[str, None] = {}
         for function, name in self.functions.items():
-            kernel, _ = lowered(function.request(target), name=function.activation.name)
+            kernel, _ = lowered(function.request(target))
+            prelude |= dict.fromkeys(standalone_prelude(kernel))
             functions.append(vector_function(kernel, name, Heading(function.activation.name)))
-        return render("stream/model.cpp.j2", namespace=namespace, functions=functions, design=self)
+        return render(
+            "stream/model.cpp.j2", namespace=namespace, functions=[*prelude, *functions], design=self
+        )
 
     def _name(self, function: Function) -> str:
         return self.functions.setdefault(function, f"Function{len(self.functions)}")

@@ -43,6 +43,7 @@ class Engine:
             body = shared_body(target) + design.body(target, "model")
             return unit({target: body}, render("stream/entries.cpp.j2", target=target))
 
+        design.warn_of_misses(target)
         key = "stream", *design.key(target), passes_fingerprint()
         self._library = library.load(key, source, _DECLARATIONS)
         self._memory = ffi.from_buffer(np.empty(design.bytes, np.uint8))

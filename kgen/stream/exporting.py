@@ -39,9 +39,10 @@ def part(
     stem = name.removesuffix("_")
     prefix, namespace = f"{library}_{stem}", f"{stem}_network"
     fill = partial(render, design=design, name=name, prefix=prefix)
+    misses = [f"Warning: {miss}" for miss in design.warn_of_misses(targets[0])]
     baked = table(f"{prefix}_baked", weights.tolist(), FLOAT32)
     return Part(
-        c_declarations=fill("stream/declarations.h.j2", description=comment(summary)),
+        c_declarations=fill("stream/declarations.h.j2", description=comment("\n".join([summary, *misses]))),
         cpp_declarations=fill("stream/class.h.j2", sample_rate=sample_rate, levels=levels),
         bodies={target: design.body(target, namespace) for target in targets},
         definitions=fill("stream/definitions.cpp.j2", namespace=namespace, weights=baked),

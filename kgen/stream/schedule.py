@@ -101,13 +101,17 @@ class Schedule:
         if reader and (role, reader.layer.role) in _SHARED:
             self._pending[index + 1] = terms
             return
-        self.steps.append(Step(terms, self._new(index + 1, planar=True), index if role is Role.FUNCTION else None))
+        self.steps.append(
+            Step(terms, self._new(index + 1, planar=True), index if role is Role.FUNCTION else None)
+        )
 
     def _fold_tallies(self) -> None:
         """A sum of the latest result and another signal moves into the loop before it, if none has a history."""
         for last, step in pairwise(list(self.steps)):
             others = [term for term in step.terms if term != Term(last.result)]
-            is_sum = step.node is None and len(step.terms) == 2 and len(others) == 1 and others[0].product is None
+            is_sum = (
+                step.node is None and len(step.terms) == 2 and len(others) == 1 and others[0].product is None
+            )
             if is_sum and last.node is not None and not (others[0].buffer.lookback or step.result.lookback):
                 last.tally = others[0].buffer, step.result
                 self.steps.remove(step)

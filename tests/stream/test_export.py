@@ -61,7 +61,6 @@ def test_a_host_program(target, family, flags, tmp_path, monkeypatch):
             "memcpy",
             "memmove",
             "memset",
-            "__cpu_model",
             "_GLOBAL_OFFSET_TABLE_",
             "__stack_chk_fail",
         }
