@@ -106,7 +106,7 @@ class Schedule:
         )
 
     def _fold_tallies(self) -> None:
-        """A sum of the latest result and another signal moves into the loop before it, if none has a history."""
+        """A sum of the latest result and another signal moves into the loop before, if it has no history."""
         for last, step in pairwise(list(self.steps)):
             others = [term for term in step.terms if term != Term(last.result)]
             is_sum = (

@@ -50,6 +50,6 @@ def activation_layer(described: Any) -> Elementwise:
         return PReLU(number(options, "negative_slope", 0.01))
     if name in ("LeakyHardtanh", "LeakyHardTanh"):
         values = {key: number(options, key, default) for key, default in _LEAKY_HARDTANH.items()}
-        return Elementwise(_leaky_hardtanh, **values)
+        return Elementwise(_leaky_hardtanh.bind(**values))
     known = ", ".join([*_PLAIN, "LeakyReLU", "PReLU", "LeakyHardtanh"])
     raise KgenError(f"the activation {name!r:.40} is not one of {known}")
