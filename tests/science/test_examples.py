@@ -4,9 +4,19 @@ from pathlib import Path
 from runpy import run_path
 
 import numpy as np
+import scipy.stats
 from numpy.testing import assert_allclose
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_likelihoods_maximum_and_its_errors():
+    found = run_path(f"{EXAMPLES}/maximum_likelihood.py")
+    (mu, sigma, nu), data = found["fit"].x, found["data"]
+    assert_allclose(found["fit"].fun, -scipy.stats.t.logpdf(data, nu, mu, sigma).sum(), rtol=1e-12)
+    assert (abs(found["fit"].x - [1, 2, 4]) < 3 * found["errors"]).all()
+    information = (nu + 1) / (nu + 3) / sigma**2  # Fisher's, about the location
+    assert_allclose(found["errors"][0], (data.size * information) ** -0.5, rtol=0.01)
 
 
 def test_the_stiff_system_follows_plain_python():
