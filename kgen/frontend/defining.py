@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from kgen.errors import KgenError
+from kgen.frontend.custom_gradients import autograd_function_of
 from kgen.frontend.definition import Definition
 from kgen.frontend.from_python import complaint, from_python, place
 from kgen.frontend.origins import is_library_code
@@ -54,6 +55,7 @@ def _is_expression(source: Any) -> bool:
 
 def _name_of(function: Any) -> str:
     function = function.func if isinstance(function, partial) else function
+    function = autograd_function_of(function) or function
     name = getattr(function, "__name__", type(function).__name__)
     return "formula" if name == "<lambda>" else name
 

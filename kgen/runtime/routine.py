@@ -36,7 +36,7 @@ class Routine(Protocol):
 
 
 @lru_cache(maxsize=1024)  # shared by equal activations, such as the copies that a Dask worker unpickles
-def routine(request: Request, name: str, several: bool, warn: bool = True) -> Routine:
+def routine(request: Request, name: str, several: bool) -> Routine:
     """Each call's arrays decide the type, whatever `request.dtype` is. With `several`, calls give tuples."""
     from kgen.runtime import entries, native  # at the first call, so that `import kgen` stays quick
 

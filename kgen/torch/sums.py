@@ -12,7 +12,7 @@ from kgen.api.specification import Names
 from kgen.interop.call import Call
 from kgen.torch import autograd, kernels, state
 from kgen.torch.adapter import apply
-from kgen.torch.operands import STORAGE, as_tensors
+from kgen.torch.operands import as_tensors
 
 
 def total(f: Activation, names: Names, operands: tuple[Any, ...], axes: tuple[int, ...] | None) -> Any:
@@ -37,12 +37,7 @@ class _Summed(autograd.Recorded):
         ctx.call = call
         ctx.save_for_backward(*operands)
         ctx.set_materialize_grads(False)
-        whole = torch.broadcast_tensors(*operands)[0].shape
-        shape = [1 if axis in call.summed else extent for axis, extent in enumerate(whole)]
-        sums = [operands[0].new_empty(shape, dtype=call.dtype) for _ in range(call.count)]
-        ports = [(x.data_ptr(), STORAGE[x.dtype], x.shape, x.stride()) for x in (*operands, *sums)]
-        call.routine.run(kernels._PARALLEL_FOR, *ports)
-        return tuple(sums)
+        return tuple(kernels.run(call, operands, []))
 
 
 def _is_eager_on_cpu(operands: tuple[Any, ...]) -> bool:
