@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from toolchains import run
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+OPTIONAL = re.compile(r"^(?:import|from) (torch|jax|numba|pandas|soundfile)\b", re.MULTILINE)
 
 
 def script_of(page):
@@ -23,6 +25,9 @@ def script_of(page):
 
 @pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
 def test_python_blocks_run(page, tmp_path):
+    for name in sorted(set(OPTIONAL.findall(script_of(page)))):
+        if not find_spec(name):
+            pytest.skip(f"{name} is not installed")
     script = tmp_path / f"{page.stem}_md.py"
     script.write_text(script_of(page), "utf-8")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
