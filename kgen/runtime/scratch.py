@@ -14,7 +14,7 @@ T = TypeVar("T")
 def in_some_folder(purpose: str, attempt: Callable[[Path], T]) -> T:
     """Try the temporary folder, which is often small or mounted noexec, and then the cache's."""
     causes = []
-    for find in (lambda: Path(tempfile.gettempdir()), cache.made_directory):
+    for find in (_temporary_folder, cache.made_directory):
         place = ""
         try:
             folder = find().absolute()
@@ -24,3 +24,7 @@ def in_some_folder(purpose: str, attempt: Callable[[Path], T]) -> T:
             causes.append(f"  {place}{error}")
     advice = "Set TMPDIR to a folder that has room and is not mounted noexec."
     raise KgenError("\n".join([f"kgen could not {purpose}.", *causes, advice]))
+
+
+def _temporary_folder() -> Path:
+    return Path(tempfile.gettempdir())
