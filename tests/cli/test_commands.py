@@ -50,14 +50,14 @@ def test_export_and_its_check(folder):
     export = ["export", "acts.py", "-o", "out", *LEAN, "--json"]
     assert set(kgen_command(*export, "--check", status=1).values()) == {"out of date"}
     assert not (folder / "out").exists()
-    assert kgen_command(*export) == {"out/acts.h": "written", "out/acts.cpp": "written"}
+    assert kgen_command(*export) == {f"out{os.sep}acts.h": "written", f"out{os.sep}acts.cpp": "written"}
     header = folder / "out" / "acts.h"
     assert "acts_ramp_f32" in header.read_text() and "hidden" not in header.read_text()
 
     header.write_bytes(header.read_bytes().replace(b"\n", b"\r\n"))  # as Git does on Windows
     assert set(kgen_command(*export, "--check").values()) == {"up to date"}
     (folder / "acts.py").write_text(ACTS.replace("2.0", "3.0"), "utf-8")
-    assert kgen_command(*export, "--check", status=1)["out/acts.cpp"] == "out of date"
+    assert kgen_command(*export, "--check", status=1)[f"out{os.sep}acts.cpp"] == "out of date"
 
 
 def test_export_of_a_catalog_name_and_a_plain_function(folder):

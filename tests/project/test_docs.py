@@ -42,7 +42,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_demo_shows_the_main_job(tmp_path):
-    shown = run(sys.executable, ROOT / "examples" / "demo.py", cwd=tmp_path).decode()
+    shown = run(sys.executable, ROOT / "examples" / "demo.py", cwd=tmp_path).decode().replace("\r", "")
     assert re.search(r"^relu3'\(x\) = Piecewise.*x\*\*2, x < 1", shown, re.MULTILINE)
     assert "select(" in shown
     assert re.search(r"^mish +-?0 +-4\.12231e-08 .* 100$", shown, re.MULTILINE)
