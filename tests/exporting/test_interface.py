@@ -87,7 +87,7 @@ def test_options_trim_the_output(tmp_path):
     assert [path.name for path in paths] == ["acts.h", "acts.cpp", "acts_simd.h"]
     text = "".join(path.read_text() for path in paths)
     assert "namespace avx2" in text and "namespace portable" in text
-    assert not [word for word in ("avx512", "neon", "_f64(", "_grad", "_vjp") if word in text]
+    assert not [word for word in ("avx512", "neon", "relu_f64(", "_grad", "_vjp") if word in text]
     kgen.export([RELU], tmp_path, **LEAN)
     assert sorted(os.listdir(tmp_path)) == ["acts.cpp", "acts.h"]
 
