@@ -41,8 +41,7 @@ def command() -> list[str]:
 
 def zig_command() -> list[str] | None:
     package = find_spec("ziglang")
-    program = package and package.origin and shutil.which("zig", path=os.path.dirname(package.origin))
-    return host.zig_command(program) if program else None
+    return host.zig_command(Path(package.origin).parent) if package and package.origin else None
 
 
 def identity() -> tuple[object, ...] | None:

@@ -34,9 +34,9 @@ split_command = shlex.split
 join_command = shlex.join
 
 
-def zig_command(zig: str) -> list[str]:
+def zig_command(package: Path) -> list[str]:
     """`zig c++` would spend half a minute building a C++ library that kernels do not use."""
-    return [zig, "cc", "-mcpu=baseline", "-x", "c++"]
+    return [str(package / "zig"), "cc", "-mcpu=baseline", "-x", "c++"]
 
 
 def build_steps(compiler: Sequence[str], arguments: Sequence[str], library: Path) -> list[list[str]]:

@@ -20,6 +20,7 @@ COMPILERS: tuple[str, ...] = ()  # one that happens to be on the PATH is often f
 HOW_TO_GET_A_COMPILER = "Run `pip install ziglang`, or name MinGW's g++ or clang++ in CXX."
 LIBRARY_SUFFIX = ".dll"
 _FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+# Python's headers leave these two to its own build system.
 EXTENSION_FLAGS = ["-DMS_WIN64", *["-DPy_GIL_DISABLED=1"] * _FREE_THREADED]
 _PYTHON = "python{}{}{}.lib".format(*sys.version_info[:2], "t" * _FREE_THREADED)
 
@@ -61,13 +62,14 @@ def join_command(words: Sequence[str]) -> str:
     return list2cmdline(words)
 
 
-def zig_command(zig: str) -> list[str]:
+def zig_command(package: Path) -> list[str]:
     """The Clang inside it. `zig cc` would first build MinGW's C runtime, which kernels do not use."""
-    headers = [Path(zig).with_name("lib") / name for name in ("include", "libc/include/any-windows-any")]
-    return [zig, "clang", "-nostdinc", *[f"-isystem{folder}" for folder in headers]]
+    headers = [package / "lib" / name for name in ("include", "libc/include/any-windows-any")]
+    return [str(package / "zig.exe"), "clang", "-nostdinc", *[f"-isystem{folder}" for folder in headers]]
 
 
 def build_steps(compiler: Sequence[str], arguments: Sequence[str], library: Path) -> list[list[str]]:
+    """Zig's Clang needs a second step to link. Any other compiler is taken for one of MinGW's."""
     python = str(Path(sys.base_prefix, "libs", _PYTHON))
     if compiler[1:2] != ["clang"]:
         return [[*compiler, *arguments, *_MINGW_FLAGS, "-o", str(library), python]]
