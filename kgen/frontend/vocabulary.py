@@ -5,6 +5,7 @@ Operands and results are numbers: a condition travels as `select(condition, 1, 0
 
 import math
 import operator
+import sys
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -197,7 +198,6 @@ def _reduction(*operands: Node, **options: Node) -> Node:
     )
 
 
-@spelled("torch.clamp", "torch.clip")
 def clip(x: Node, min: Node | None = None, max: Node | None = None) -> Node:
     """x held between two bounds, either of which may be None. The slope at a bound is 1."""
     capped = x if max is None else select(x > max, max, x)
@@ -210,8 +210,21 @@ def _numpy_clip(x: Node, a_min: Node | None = None, a_max: Node | None = None, *
     return clip(x, **({"min": a_min, "max": a_max} | bounds))
 
 
-spelled("torch.clamp_min")(lambda x, min: clip(x, min))
-spelled("torch.clamp_max")(lambda x, max: clip(x, None, max))
+@spelled("torch.clamp", "torch.clip")
+def _clamp(x: Node, min: Node | None = None, max: Node | None = None) -> Node:
+    """From PyTorch 2.14 on, the slope at a constant bound is 0, and a tie with a tensor is split."""
+    torch = sys.modules.get("torch")
+    if not torch or torch.__version__ < (2, 14):
+        return clip(x, min, max)
+    if min is not None:
+        x = maximum(x, min) if min.variables else select(x > min, x, min)
+    if max is not None:
+        x = minimum(x, max) if max.variables else select(x < max, x, max)
+    return x
+
+
+spelled("torch.clamp_min")(lambda x, min: _clamp(x, min))
+spelled("torch.clamp_max")(lambda x, max: _clamp(x, None, max))
 
 
 @spelled("torch.detach", "jax.lax.stop_gradient")
