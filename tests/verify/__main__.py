@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from verify.spellings import CATALOG, DSL
+from verify.spellings import CATALOG, DSL, SPECIAL
 from verify.sweep import BOUNDS, sweep, within_bounds
 
 import kgen
@@ -19,8 +19,9 @@ def measure(row):
     group, name = row
     kgen.set_num_threads(1)
     if group == "kgen":
-        f = kgen.activation(lambda x: getattr(kgen, name)(x), name=name)
-        return sweep(f, f.grad, DSL[name], plain_ulp=True)
+        order = [1] if name == "polygamma" else []
+        f = kgen.activation(lambda x: getattr(kgen, name)(*order, x), name=name)
+        return sweep(f, f.grad, (DSL | SPECIAL)[name], plain_ulp=name in DSL)
     f = getattr(kgen.activations, name)
     return sweep(f, f.grad, CATALOG[name], plain_ulp=False)
 
@@ -33,13 +34,13 @@ def main():
     parser = argparse.ArgumentParser(prog="make verify", description=__doc__)
     parser.add_argument("names", nargs="*", help="the functions to sweep (default: all)")
     names = parser.parse_args().names
-    if unknown := [name for name in names if name not in DSL | CATALOG]:
-        parser.error(f"no reference for {', '.join(unknown)}. There are: {' '.join(DSL | CATALOG)}")
-    rows = [("kgen", name) for name in DSL] + [("activations", name) for name in CATALOG]
+    if unknown := [name for name in names if name not in DSL | SPECIAL | CATALOG]:
+        parser.error(f"no reference for {', '.join(unknown)}. There are: {' '.join(DSL | SPECIAL | CATALOG)}")
+    rows = [("kgen", name) for name in DSL | SPECIAL] + [("activations", name) for name in CATALOG]
     rows = [row for row in rows if row[1] in names or not names]
 
     print(f"All 2^32 float32 inputs on {current_target()}.")
-    print("Values of `kgen.*` are in ULP, and the rest in units.")
+    print("Values of the elementary functions are in ULP, and the rest in units.")
     print(f"The bounds are {BOUNDS[0]} for a value and {BOUNDS[1]} for a derivative.\n")
     print("| Function | Value | at | Derivative | at | |\n|---|--:|--:|--:|--:|---|")
     passed = 0

@@ -10,6 +10,8 @@
 
 #include <initializer_list>
 
+#include "special.h"
+
 struct Worst {
     double error;
     float input;
@@ -208,7 +210,7 @@ extern "C" void compare(const float* x, const float* value, const float* slope, 
         if (!isfinite(run.x[0]))  // an infinity, and then NaNs
             for (int order : {0, 1})
                 run.judge_suspects(order, [&](int i) { return isnan(run.x[i]) && isnan(run.got[order][i]); });
-        else if (RIPPLES && fabs(run.x[0]) >= 1)
+        else if (RIPPLES && fabs(run.x[0]) >= RIPPLES_FROM)
             sweep_ripples(run);
         else
             sweep_smooth(run);

@@ -1,7 +1,7 @@
 """Each function and its derivative as C expressions in double precision, free of cancellation.
 
 They are written from the mathematics and use nothing of kgen. `y` is the value, `s` is sin(x) and `c` is
-cos(x). The helpers are at the top of compare.cpp.
+cos(x). The helpers are at the top of compare.cpp, and in special.h.
 """
 
 from math import inf
@@ -15,6 +15,7 @@ class Spelling(NamedTuple):
     high: float = inf
     # Given for waves and staircases, which cannot be interpolated or differenced between large floats.
     curvature: str | None = None
+    ripples_from: int = 1  # the size from which that is so
     # The derivative is periodic and has multiple roots, where the contract allows an absolute error.
     multiple_roots: bool = False
 
@@ -63,6 +64,43 @@ DSL = {
     "trunc": staircase("trunc(x)"),
     "round": staircase("nearbyint(x)"),
     "sign": staircase("x > 0 ? 1 : x < 0 ? -1 : 0"),
+}
+
+
+def bessel(kind, order):
+    """By Bessel's equation, the curvature follows from the value and the slope."""
+    zeroth, first = (f"reference::bessel({n}, {int(kind == 'y')}, x, s, c)" for n in (0, 1))
+    at_zero = "0.5" if kind == "j" else "INFINITY"
+    return Spelling(
+        first if order else zeroth,
+        f"x == 0 ? {at_zero} : {zeroth} - y / x" if order else f"-{first}",
+        curvature=f"x == 0 ? 0 : -slope / x - y * (1 - {order} / (x * x))",
+        ripples_from=256,
+    )
+
+
+# These are held to units, and not to plain ULP.
+SPECIAL = {
+    "gamma": Spelling("reference::gamma(x)", "x == 0 ? -INFINITY : y * reference::psi(0, x)"),
+    "lgamma": Spelling("reference::log_gamma(x)", "reference::psi(0, x)"),
+    "digamma": Spelling("reference::psi(0, x)", "reference::psi(1, x)"),
+    "polygamma": Spelling("reference::psi(1, x)", "reference::psi(2, x)", 0),  # of order 1
+    "erfinv": Spelling("reference::erfinv(x, 1 - fabs(x))", "exp(y * y) / M_2_SQRTPI"),
+    "erfcx": Spelling("reference::erfcx(x)", "reference::erfcx_slope(x)", 0),
+    "ndtr": Spelling("normal(x)", "exp(-x * x / 2) / sqrt(2 * M_PI)", 0, 1),
+    "ndtri": Spelling("reference::ndtri(x)", "exp(y * y / 2) * sqrt(2 * M_PI)"),
+    "log_ndtr": Spelling("reference::log_ndtr(x)", "reference::log_ndtr_slope(x)", high=0),
+    "i0": Spelling("reference::i(0, x)", "reference::i(1, x)", 1),
+    "i1": Spelling("reference::i(1, x)", "x == 0 ? 0.5 : isinf(y) ? INFINITY : reference::i(0, x) - y / x"),
+    "i0e": Spelling("reference::ie(0, x)", "x == 0 ? 0 : copysign(reference::ie_gap(fabs(x)), -x)", 0, 1),
+    "i1e": Spelling("reference::ie(1, x)", "x == 0 ? 0.5 : reference::ie_gap(fabs(x)) - y / x"),
+    **{f"{kind}{order}": bessel(kind, order) for kind in "jy" for order in (0, 1)},
+    "k0": Spelling("reference::ke(0, x) * exp(-x)", "-reference::ke(1, x) * exp(-x)", 0),
+    "k1": Spelling("reference::ke(1, x) * exp(-x)", "-reference::ke(0, x) * exp(-x) - y / fabs(x)", 0),
+    "k0e": Spelling("reference::ke(0, x)", "x == 0 ? -INFINITY : -reference::ke_gap(x)", 0),
+    "k1e": Spelling("reference::ke(1, x)", "x == 0 ? -INFINITY : reference::ke_gap(x) - y / x", 0),
+    "lambertw": Spelling("reference::lambertw(x)", "exp(-y) / (1 + y)", -1),
+    "wrightomega": Spelling("reference::wrightomega(x)", "1 / (1 + 1 / y)", 0),
 }
 
 _CUBIC = "(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x))"

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 from verify import sweep as sweeping
-from verify.spellings import CATALOG, DSL
+from verify.spellings import CATALOG, DSL, SPECIAL
 from verify.sweep import CHUNK, sweep, within_bounds
 
 import kgen
-from kgen.functions import FUNCTIONS
+from kgen import functions as fn
 
 CORRECT = {
     "exp": (np.exp, np.exp),
@@ -78,4 +78,5 @@ def test_one_planted_error_is_found(name, order, at, spoil):
 def test_every_one_variable_function_has_a_reference():
     catalog = inspect.getmembers(kgen.activations, lambda f: isinstance(f, kgen.Activation))
     assert set(CATALOG) == {name for name, f in catalog if len(f.required) == 1}
-    assert set(DSL) == {name for name, record in FUNCTIONS.items() if record.arity == 1}
+    assert set(DSL) == {name for name, record in fn.FUNCTIONS.items() if record.arity == 1}
+    assert set(SPECIAL) == {*fn.SPECIAL, "polygamma"}
