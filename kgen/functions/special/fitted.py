@@ -7,6 +7,7 @@ from functools import cache
 from kgen.functions.common import Ball, OnBalls
 from kgen.ir.dtypes import DType
 from kgen.ir.node import Node
+from kgen.ir.ops import Op
 from kgen.numerics.pairs import Pair
 from kgen.targets.machine import Machine
 
@@ -46,7 +47,10 @@ class Table:
     def times(self, m: Machine, q: Node, factor: Node) -> Node:
         """The function times a finite `factor`, rounded about once."""
         parts = self.parts(m, q)
-        return m.fma(factor, parts.high, factor * parts.low)
+        if m.target.has(Op.FMA):
+            return m.fma(factor, parts.high, factor * parts.low)
+        product, error = m.product(factor, parts.high)
+        return product + (error + factor * parts.low)
 
     def parts(self, m: Machine, q: Node) -> Pair:
         """The value in the middle of the piece, and the small rest."""

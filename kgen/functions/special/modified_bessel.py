@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import partial
 
 from kgen.functions.common import INF, Ball, OnBalls, even, mirrored, monotone
-from kgen.functions.exponential import exp, exponential
+from kgen.functions.exponential import exp, expm1, exponential
 from kgen.functions.logarithm import log, log1p, logarithm_of_one_plus
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import as_formula, call
@@ -20,7 +20,7 @@ from kgen.numerics.pairs import Pair
 from kgen.targets.machine import Machine
 
 _LINE = HalfLine(3.0625)  # a square, so that i0e(0) is exact
-_I_SERIES_TO, _K_SERIES_TO = 4, 1
+_I_SERIES_TO, _K_SERIES_TO = 4, 0.75
 _HEADROOM = 8  # exp(x) overflows before I does, and exp(x - this) does not
 
 
@@ -58,6 +58,10 @@ def _exact_log_i0(x: Ball) -> Ball:
     return (quarter * quarter.hypgeom([1], [2, 2])).log1p()
 
 
+def _levelled_k(order: int, q: Ball) -> Ball:
+    return _exact_k(order, scaled=True)(_K_SERIES_TO / q) / q.sqrt()
+
+
 # Each is levelled by a power of a + knee, so that it has a limit at infinity.
 _I0E = _LINE.table(lambda a: _exact_ie(0)(a) * (a + _LINE.knee).sqrt())
 _I1E = _LINE.table(lambda a: _exact_ie(1)(a) * (a + _LINE.knee) ** 1.5 / a)
@@ -67,7 +71,7 @@ _NEAR_K = [
     SecondKind(_exact_k(0), lambda x: -x.bessel_i(0), 0, _K_SERIES_TO),
     SecondKind(_exact_k(1), lambda x: x.bessel_i(1), 1, _K_SERIES_TO, Fraction(1)),
 ]
-_FAR_K = [Table(lambda q, order=order: _exact_k(order, True)(1 / q) / q.sqrt()) for order in (0, 1)]  # type: ignore[misc]
+_FAR_K = [Table(partial(_levelled_k, order)) for order in (0, 1)]
 
 
 def _ie(order: int, m: Machine, x: Node) -> Node:
@@ -110,7 +114,7 @@ def _k(order: int, scaled: bool, m: Machine, x: Node) -> Node:
     q = _K_SERIES_TO / m.clamp(x, _K_SERIES_TO)
     near, far = _NEAR_K[order](m, x), _FAR_K[order].times(m, q, m.sqrt(q))
     if scaled:
-        near = near * call(m, exp, m.clamp(x, 0, _K_SERIES_TO))
+        near = m.fma(select(x > 0, near, 0), call(m, expm1, m.clamp(x, 0, _K_SERIES_TO)), near)
     else:
         far = far * call(m, exp, -m.clamp(x, _K_SERIES_TO))
     return select(x < _K_SERIES_TO, near, far)

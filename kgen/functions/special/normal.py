@@ -8,7 +8,7 @@ from kgen.functions.logarithm import log, log1p
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import FormulaMachine, as_formula, call
 from kgen.functions.special.common import argument, in_libraries, of_logarithm, pi_ball, special
-from kgen.functions.special.fitted import HalfLine
+from kgen.functions.special.fitted import HalfLine, Polynomial
 from kgen.functions.trigonometric import pi
 from kgen.ir.function import Function, Sensitivity, condition, growth
 from kgen.ir.node import Node, select
@@ -17,6 +17,7 @@ from kgen.targets.machine import Machine
 
 ROOT_OF_TWO_PI = 2.5066282746310007
 _LINE = HalfLine(3)
+_NEAR_ZERO = 0.4375  # the middle of an interval that starts at 0
 _ASYMPTOTIC_FROM = 2**10  # in balls, where the bell's exponent would take up the precision
 
 
@@ -55,6 +56,7 @@ def _exact_log_ndtr_slope(x: Ball) -> Ball:
 _ERFCX = _LINE.table(lambda a: _exact_erfcx(a) * (a + _LINE.knee))
 _ERFCX_SLOPE = _LINE.table(lambda a: _exact_erfcx_slope(a) * (a + _LINE.knee) ** 2)
 _TAIL = _LINE.table(lambda a: exact_scaled_tail(a) * (a + _LINE.knee))
+_LOG_NDTR = Polynomial(lambda t: _exact_log_ndtr(t + _NEAR_ZERO), -_NEAR_ZERO, _NEAR_ZERO)
 
 
 def _bell(m: Machine, a: Node, factor: float) -> Node:
@@ -98,13 +100,18 @@ def _log_ndtr(m: Machine, x: Node) -> Node:
     bell, scaled = _bell(m, a, -0.5), scaled_tail(m, a)
     rest = m.fma(-bell, scaled, 1)
     logarithm = call(m, log, m.known(select(left, scaled, rest), 0, 1))
-    return m.fma(select(left, -0.5 * a, m.fma(-bell, scaled, 1 - rest)), select(left, a, 2 - rest), logarithm)
+    y = m.fma(select(left, -0.5 * a, m.fma(-bell, scaled, 1 - rest)), select(left, a, 2 - rest), logarithm)
+    if m.dtype.bits == 64:
+        return y
+    # Here the logarithm magnifies the tail's rounding, to beyond float32's tighter bound.
+    return select(abs(x - _NEAR_ZERO) < _NEAR_ZERO, _LOG_NDTR(m, x - _NEAR_ZERO), y)
 
 
 def _log_ndtr_slope(m: Machine, x: Node) -> Node:
     a, left = m.magnitude(x), m.negative(x)
     above = select(left, 1, _bell(m, a, -0.5))
-    return above / (ROOT_OF_TWO_PI * select(left, scaled_tail(m, a), 1 - _tail(m, a)))
+    ratio = above / (ROOT_OF_TWO_PI * select(left, scaled_tail(m, a), 1 - _tail(m, a)))
+    return select(x < -(2.0**30), a, ratio)  # before the scaled tail underflows
 
 
 def _one_steep_tail(side: int, power: int, rate: float, order: float) -> tuple[tuple[Sensitivity, ...], ...]:
