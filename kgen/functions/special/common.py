@@ -29,7 +29,7 @@ def special(name: str, expand: Expansion, **fields: Any) -> Function:
     def strict(m: Machine, x: Node) -> Node:
         return expand(replace(m, relaxed=False), x)
 
-    return RECORDS.setdefault(name, Function(name, expand=strict, in_units=True, **fields))
+    return RECORDS.setdefault(name, Function(name, expand=strict, in_units=True, relaxes=lambda is_rounded: False, **fields))
 
 
 def in_libraries(name: str, *others: str, without: str = "") -> tuple[str, ...]:

@@ -171,6 +171,7 @@ gamma: Function = special(
     partials=lambda x: (gamma(x) * digamma(x),),
     range=_gamma_range,
     error=6,
+    error_scale=lambda m, y, x: beside_poles(m, x, 0, lambda steep: steep * m.dtype.tiny),  # it underflows
     sensitivity=((condition(_gamma_condition),),),
     undefined=is_negative_whole,
     spellings=in_libraries("gamma", "math.gamma", "sympy.gamma", without="torch"),
