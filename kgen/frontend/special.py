@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from numbers import Real
+from operator import mul
 from typing import Any
 
 from kgen import functions as fn
@@ -16,6 +18,8 @@ from kgen.functions.special.gammas import is_gamma_negative
 from kgen.functions.special.normal import density
 from kgen.ir.function import Function
 from kgen.ir.node import Node, equal, select
+
+_MOST_FACTORS = 16
 
 
 def _register(record: Function, *names: str) -> None:
@@ -117,23 +121,29 @@ def _reciprocal_gamma(x: Node) -> Node:
 
 
 @spelled("sympy.binomial")
+def _sympy_binomial(n: Node, k: Node) -> Node:
+    """For a small constant k it is a polynomial, at negative whole numbers too."""
+    count = _whole(k)
+    if count is None or not 0 <= count <= _MOST_FACTORS:
+        return _binomial(n, k)
+    return reduce(mul, [n - step for step in range(count)], ONE) / math.factorial(count)
+
+
+@spelled("scipy.special.binom")
 def _binomial(n: Node, k: Node) -> Node:
-    return select(
-        _is_pole(k + 1) | _is_pole(n - k + 1), _beyond(n), gamma(n + 1) / (gamma(k + 1) * gamma(n - k + 1))
-    )
+    beyond = select(is_negative_whole(n), math.nan, ZERO)
+    return select(_is_pole(k + 1) | _is_pole(n - k + 1), beyond, _by_factorials(n, k))
 
 
-def _beyond(n: Node) -> Node:
-    """A binomial coefficient at a pole of its denominator."""
-    return select(is_negative_whole(n), math.nan, ZERO)
+def _by_factorials(n: Node, k: Node) -> Node:
+    return gamma(n + 1) / (gamma(k + 1) * gamma(n - k + 1))
 
 
 @spelled("scipy.special.comb", "math.comb")
 def _combinations(N: Node, k: Node) -> Node:
-    return select((k < 0) | (k > N), ZERO, gamma(N + 1) / (gamma(k + 1) * gamma(N - k + 1)))
+    return select((k < 0) | (k > N), ZERO, _by_factorials(N, k))
 
 
-spelled("scipy.special.binom")(_binomial)
 spelled("sympy.factorial", "math.factorial")(lambda n: gamma(n + 1))
 spelled("scipy.special.factorial")(lambda n: select(n < 0, ZERO, gamma(n + 1)))
 spelled("scipy.special.gammasgn")(

@@ -50,7 +50,7 @@ def _series_tail(square: Ball) -> Ball:
     return (s.atanh() / s - 1 - square / 3) / (square * square)
 
 
-def _log2_of_mantissa(m: Machine, mantissa: Node) -> Pair:
+def log2_of_mantissa(m: Machine, mantissa: Node) -> Pair:
     """With a dozen extra bits, as 2 atanh(s) / log(2)."""
     s = Pair.of(m, mantissa - 1).over(Pair.of(m, mantissa).plus(1))
     square = s.times(s)
@@ -65,7 +65,7 @@ def _power_of_size(m: Machine, size: Node, p: Node) -> tuple[Node, Node]:
     if m.relaxed or m.range(p).within(-1.5, 1.5):
         fraction, rest = log1p_reduced(m, mantissa - 1) * (1 / LN2), m.const(0)
     else:
-        precise = _log2_of_mantissa(m, mantissa)
+        precise = log2_of_mantissa(m, mantissa)
         fraction, rest = precise.high, precise.low
     high = m.label(n + fraction, "log2 of the base")
     exponent, error = m.product(p, high)

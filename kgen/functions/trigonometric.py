@@ -53,7 +53,7 @@ def _near_zero(m: Machine, r: Node, sectors: int) -> tuple[Node, Node]:
     return m.fma(r * square, sine, r), cosine
 
 
-def _reduction(m: Machine, sectors: int) -> tuple[float, list[float]]:
+def reduction(m: Machine, sectors: int) -> tuple[float, list[float]]:
     """The largest argument that these pieces of a sector's angle can reduce, and the pieces."""
     single, angle = m.dtype.bits == 32, 2 * PI / sectors
     if m.target.has(Op.FMA):
@@ -62,7 +62,7 @@ def _reduction(m: Machine, sectors: int) -> tuple[float, list[float]]:
     return 2.0**bits, pieces(m, angle, 3 if m.relaxed else 4, spare_bits=bits)
 
 
-def _from_sector(m: Machine, index: Node, r: Node, sectors: int, name: str) -> Node:
+def from_sector(m: Machine, index: Node, r: Node, sectors: int, name: str) -> Node:
     """sin or cos, at `r` from the middle of a sector. The two share everything but their last steps."""
     lead = int(name == "cos")  # in quarter turns
     sine, cosine = _near_zero(m, m.label(r, "the angle within its sector"), sectors)
@@ -78,7 +78,7 @@ def _from_sector(m: Machine, index: Node, r: Node, sectors: int, name: str) -> N
 def _far_wave(dtype: DType, target: Target, name: str) -> Subroutine:
     """sin or cos of any number from 2 upwards in size."""
     m, x = Machine(dtype, target), var("x", dtype)
-    y = _from_sector(m, *quarter_turns(m, x), 4, name)
+    y = from_sector(m, *quarter_turns(m, x), 4, name)
     return Subroutine(f"far_{name}{dtype.bits}", Kernel((x,), (y,), dtype, target, m.labels))
 
 
@@ -87,9 +87,9 @@ def _wave(m: Machine, x: Node, name: str) -> Node:
         return _near_zero(m, x, 4)[name == "cos"]
     # Narrow sectors need fewer terms, but their rounded tables cost about an ULP.
     sectors = max([4, *(count for count in _TERMS if m.relaxed and m.looks_up(count))])
-    limit, parts = _reduction(m, sectors)
+    limit, parts = reduction(m, sectors)
     n = m.nearest(x, sectors / (2 * PI))
-    result = _from_sector(m, n.index, less_multiple(m, x, n.value, parts), sectors, name)
+    result = from_sector(m, n.index, less_multiple(m, x, n.value, parts), sectors, name)
     if m.range(x).within(-limit, limit):
         return result
     return m.rarely(abs(x) > limit, _far_wave(m.dtype, m.target, name)(x), result)

@@ -28,10 +28,8 @@ def polynomial(function: OnBalls, low: float, high: float, dtype: DType, unit: O
     with precision(_BITS):
         balls = [arb(point) for point in t[0].tolist()]
         values = [function(ball) for ball in balls]
-        coefficients: list[float] = _shortest(
-            t, [values], [list(map(unit, balls)) if unit else values], dtype
-        )[0].tolist()
-    return coefficients
+        units = list(map(unit, balls)) if unit else values
+        return list(map(float, _shortest(t, [values], [units], dtype)[0]))
 
 
 def table(function: OnBalls, count: int, dtype: DType, unit: float | None) -> list[list[float]]:
@@ -103,9 +101,9 @@ def _in_powers(series: list[Any], s: Any) -> list[Fraction]:
 
 
 def _points(low: float, high: float, dtype: DType) -> Floats:
-    return (low + high) / 2 + (high - low) / 2 * (1 - 2.0**-20) * chebyshev_points(
-        dtype.fraction_bits // 2 * 2
-    )
+    """An even count, so that none is the middle, and none is quite an end."""
+    points = chebyshev_points(dtype.fraction_bits // 2 * 2) * (1 - 2.0**-20)
+    return (low + high) / 2 + (high - low) / 2 * points
 
 
 def _shortest(t: Floats, values: Sequence[list[Any]], units: Sequence[list[Any]], dtype: DType) -> Floats:

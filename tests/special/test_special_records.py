@@ -158,6 +158,10 @@ def test_pytorchs_own_spellings_trace():
         lambda x, y: torch.polygamma(1, x) + y.polygamma(2) + x.lgamma() + y.digamma() + x.erfinv(),
         lambda x, y: sc.polygamma([1, 2], [x, y]).sum() + sc.gammaln(x) + sc.psi(y) + sc.erfinv(x),
     )
+    assert_traces(
+        lambda x, y: y * torch.special.bessel_y1(x) * torch.special.modified_bessel_k0(y),
+        lambda x, y: y * sc.y1(x) * sc.k0(y),
+    )
 
 
 @pytest.mark.parametrize("name", ["entr", "rel_entr", "kl_div", "xlog1py", "boxcox", "binom", "factorial"])
@@ -193,6 +197,7 @@ def test_sympys_own_functions_trace():
     )
     wanted = sc.binom(4.5, 0.5) + sc.gamma(1.5) * sc.polygamma(1, 0.5) + sc.beta(0.5, 2) + sc.erfcinv(0.5)
     assert float(value(kgen.activation(written).formulas[0], 0.5)) == pytest.approx(wanted, rel=1e-14)
+    assert value(kgen.activation(sympy.binomial(x, 3)).formulas[0], -2) == -4
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """A record for each special function, by family."""
 
-from kgen.functions.special.bessel import j0, j1, y0, y1
+from kgen.functions.special.bessel_i import i0, i0e, i1, i1e
+from kgen.functions.special.bessel_jy import j0, j1, y0, y1
+from kgen.functions.special.bessel_k import k0, k0e, k1, k1e
 from kgen.functions.special.common import RECORDS
 from kgen.functions.special.gammas import gamma, lgamma
 from kgen.functions.special.lambert import lambertw, wrightomega
-from kgen.functions.special.modified_bessel import i0, i0e, i1, i1e, k0, k0e, k1, k1e
 from kgen.functions.special.normal import erfcx, log_ndtr, ndtr
 from kgen.functions.special.polygammas import POLYGAMMAS, digamma, polygamma
 from kgen.functions.special.quantiles import erfinv, ndtri

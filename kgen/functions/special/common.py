@@ -7,7 +7,6 @@ from typing import Any
 
 from kgen.functions import deferred
 from kgen.functions.common import Ball
-from kgen.functions.logarithm import log
 from kgen.functions.special.approximation import Expansion, FormulaMachine
 from kgen.functions.special.fitted import Polynomial
 from kgen.functions.steps import floor
@@ -15,7 +14,6 @@ from kgen.ir.dtypes import FLOAT64
 from kgen.ir.function import Function
 from kgen.ir.kernel import Kernel, Subroutine
 from kgen.ir.node import Node, Operand, equal, select, var
-from kgen.ir.ops import Op
 from kgen.ir.target import Target
 from kgen.numerics.pairs import Pair
 from kgen.targets.machine import Machine
@@ -29,18 +27,15 @@ def special(name: str, expand: Expansion, **fields: Any) -> Function:
     def strict(m: Machine, x: Node) -> Node:
         return expand(replace(m, relaxed=False), x)
 
-    return RECORDS.setdefault(name, Function(name, expand=strict, in_units=True, relaxes=lambda is_rounded: False, **fields))
+    return RECORDS.setdefault(
+        name, Function(name, expand=strict, in_units=True, relaxes=lambda is_rounded: False, **fields)
+    )
 
 
 def in_libraries(name: str, *others: str, without: str = "") -> tuple[str, ...]:
     """`name` in the `special` modules of SciPy, PyTorch and JAX, and the other spellings."""
     modules = [module for module in ("scipy", "torch", "jax.scipy") if module not in without.split()]
     return (*(f"{module}.special.{name}" for module in modules), *others)
-
-
-def argument(node: Node, function: Function) -> Node | None:
-    """`u`, if the node is `function(u)`."""
-    return node.args[0] if node.op is Op.CALL and node.value is function else None
 
 
 def over_argument(function: Function, x: Node, slope: float) -> Node:
@@ -101,16 +96,3 @@ def in_pairs(function: Function, x: Pair) -> Pair:
     assert function.expand_pair
     result: Pair = function.expand_pair(x.m, x)
     return result
-
-
-def of_logarithm(
-    function: Callable[[], Function], logarithm: Callable[[Node], Node]
-) -> Callable[[Node], Node | None]:
-    """The rewrite of log(function(u)) into logarithm(u)."""
-
-    def rule(node: Node) -> Node | None:
-        inner = argument(node, log)
-        u = inner and argument(inner, function())
-        return u and logarithm(u)
-
-    return rule

@@ -5,18 +5,18 @@ import math
 from kgen.functions.common import INF, LN2, Ball, monotone, undefined_ball
 from kgen.functions.exponential import exp, exponential
 from kgen.functions.logarithm import log
-from kgen.functions.powers import _log2_of_mantissa
+from kgen.functions.powers import log2_of_mantissa
 from kgen.functions.special.common import (
     beside_poles,
     in_libraries,
     is_negative_whole,
-    of_logarithm,
     pi_ball,
     reflected,
     sine_over_pi,
     special,
 )
 from kgen.functions.special.fitted import Polynomial, Table
+from kgen.functions.special.identities import of_logarithm
 from kgen.functions.special.polygammas import digamma
 from kgen.functions.special.stirling import lgamma_pair
 from kgen.functions.steps import floor
@@ -86,7 +86,7 @@ def _power_of_two(m: Machine, a: Node, sign: int) -> tuple[Node, Node]:
     """z = a + 1, and (gamma(z) / z)**sign by Stirling's formula, whose exponent needs a pair."""
     z = m.known(a + 1, 1, INF)
     n, mantissa = m.decompose(z)
-    logarithm = Pair.of(m, n).plus(-1 / LN2).plus(_log2_of_mantissa(m, mantissa))
+    logarithm = Pair.of(m, n).plus(-1 / LN2).plus(log2_of_mantissa(m, mantissa))
     rounding = ((z - 1) - a) * (1 / LN2)
     tail = _EXPONENT_TAIL.parts(m, 1 / z)
     exponent = logarithm.times(Pair.of(m, a - 0.5)).plus(Pair(m, tail.high, tail.low - rounding))

@@ -7,8 +7,9 @@ from kgen.functions.gaussian import erfc
 from kgen.functions.logarithm import log, log1p
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import FormulaMachine, as_formula, call
-from kgen.functions.special.common import argument, in_libraries, of_logarithm, pi_ball, special
+from kgen.functions.special.common import in_libraries, pi_ball, special
 from kgen.functions.special.fitted import HalfLine, Polynomial
+from kgen.functions.special.identities import argument, of_logarithm
 from kgen.functions.trigonometric import pi
 from kgen.ir.function import Function, Sensitivity, condition, growth
 from kgen.ir.node import Node, select

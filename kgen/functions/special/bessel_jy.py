@@ -8,10 +8,10 @@ from functools import cache, cached_property, partial
 from kgen.functions.common import INF, PI, Ball, OnBalls, less_multiple
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import FormulaMachine, as_formula, call
+from kgen.functions.special.bessel_series import FirstKind, SecondKind, tightly
 from kgen.functions.special.common import in_libraries, in_pairs, over_argument, pi_ball, seldom, special
 from kgen.functions.special.fitted import Table
-from kgen.functions.special.series import FirstKind, SecondKind, tightly
-from kgen.functions.trigonometric import _from_sector, _reduction, cos, sin, sin_cos_pair
+from kgen.functions.trigonometric import cos, from_sector, reduction, sin, sin_cos_pair
 from kgen.ir.function import Function, Sensitivity, slope
 from kgen.ir.node import Node, minimum, select
 from kgen.ir.ranges import Range
@@ -62,12 +62,10 @@ class _Waves:
         if isinstance(m, FormulaMachine):
             return self._at_any_size(m, x, name)
         amplitude, phase = self._amplitude_and_phase(m, x)
-        limit, parts = _reduction(m, 4)
+        limit, parts = reduction(m, 4)
         lag = self.order + 0.5
         n = m.nearest((x + phase) - lag * PI / 2, 2 / PI)
-        wave = amplitude * _from_sector(
-            m, n.index, less_multiple(m, x, n.value + lag, parts) + phase, 4, name
-        )
+        wave = amplitude * from_sector(m, n.index, less_multiple(m, x, n.value + lag, parts) + phase, 4, name)
         if m.range(x).high <= limit / 2:
             return wave
         return seldom(m, x > limit / 2, _far(self, name), f"far_bessel_{name}{self.order}", x, wave)
