@@ -4,15 +4,11 @@
 // The sums for `Count` channels from `first`, and for `Width` vectors of samples from `t`. They stay in registers.
 // A function of several `Parts` has a row for each, and those lie `Size` channels apart.
 template <size_t Size, size_t Parts, size_t Count, size_t Width> struct Tile {
-  static constexpr size_t count = Count, rows = Parts * Count, width = Width;
+  static constexpr size_t count = Count, rows = Parts * Count, width = Width, size = rows * Width;
   static constexpr size_t offset(size_t row) { return row / Count * Size + row % Count; }
   size_t first, t;
-  F32 sums[rows][Width];
+  F32 sums[size];
 };
-
-template <class T, class Body> KGEN_INLINE void each_sum(const Body& body) {
-  unrolled<T::rows>([&](auto row) KGEN_BODY { KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) body(row, v); });
-}
 
 [[maybe_unused]] constexpr size_t tile_width = lanes < 8 ? 4 : 2, tile_sums = registers * 3 / 4;
 
@@ -45,31 +41,29 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
 
   template <class T, class Source> KGEN_INLINE void multiply(T& tile, Source source) const {
     constexpr bool braided = lanes >= 16 && T::width == 1 && T::count % 2 == 0 && Groups == 1 && Length * columns >= 16;
-    constexpr size_t passes = T::rows * T::width * ways > tile_sums ? ways : 1;  // chains that do not fit take turns
+    constexpr size_t passes = T::size * ways > tile_sums ? ways : 1;  // chains that do not fit take turns
     if constexpr (braided) braid(tile);
-    F32 chains[ways][T::rows][T::width];
-    each_sum<T>([&](auto row, size_t v) KGEN_BODY {
-      chains[0][row][v] = tile.sums[row][v];
-      unrolled<ways - 1>([&](auto way) KGEN_BODY { chains[1 + way][row][v] = 0.0f; });
-    });
-    unrolled<passes>([&](auto pass) KGEN_BODY {
+    F32 chains[ways][T::size];
+    KGEN_EACH for (size_t i = 0; i < T::size; ++i) {
+      KGEN_EACH for (size_t way = 0; way < ways; ++way) chains[way][i] = way ? 0.0f : tile.sums[i];
+    }
+    KGEN_EACH for (size_t pass = 0; pass < passes; ++pass) {
       for (size_t tap = 0; tap < Length; ++tap) {
         const float *x = source.back(Length - 1 - tap) + tile.t, *w = weights[tap][0] + tile.first;
-        const auto column = [&](auto c) KGEN_BODY {
-          if (c % passes == pass) {
-            if constexpr (braided) add_braided<T>(chains[c % ways], w + c * Out, x);
-            else add_column<T>(chains[c % ways], w + c * Out, x, tile.first, source.stride);
+        const auto add = [&](size_t count) KGEN_BODY {
+          KGEN_EACH for (size_t c = 0; c < count; ++c, x += source.stride, w += Out) {
+            if (c % passes != pass) continue;
+            if constexpr (braided) add_braided<T>(chains[c % ways], w, x);
+            else add_column<T>(chains[c % ways], w, x, tile.first, source.stride);
           }
-          x += source.stride;
         };
-        for (size_t done = 0; done + run <= columns; done += run, w += run * Out) unrolled<run>(column);
-        unrolled<columns % run>(column);
+        for (size_t done = 0; done + run <= columns; done += run) add(run);
+        if constexpr (columns % run > 0) add(columns % run);
       }
-    });
-    each_sum<T>([&](auto row, size_t v) KGEN_BODY {
-      tile.sums[row][v] = chains[0][row][v];
-      unrolled<ways - 1>([&](auto way) KGEN_BODY { tile.sums[row][v] = tile.sums[row][v] + chains[1 + way][row][v]; });
-    });
+    }
+    KGEN_EACH for (size_t i = 0; i < T::size; ++i) {
+      KGEN_EACH for (size_t way = 0; way < ways; ++way) tile.sums[i] = way ? tile.sums[i] + chains[way][i] : chains[0][i];
+    }
     if constexpr (braided) braid(tile);
   }
 
@@ -77,32 +71,25 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
   // halves: one vector gets the even samples of both, and the other the odd. Then a load brings the weights of both.
   // Braiding twice undoes it.
   template <class T> KGEN_INLINE static void braid(T& tile) {
-    unrolled<T::rows / 2>([&](auto pair) KGEN_BODY {
-      const F32 a = tile.sums[2 * pair][0], b = tile.sums[2 * pair + 1][0];
-      tile.sums[2 * pair][0] = alternate(a, swapped<1>(b)), tile.sums[2 * pair + 1][0] = alternate(swapped<1>(a), b);
-    });
+    KGEN_EACH for (size_t row = 0; row < T::rows; row += 2) {
+      const F32 a = tile.sums[row], b = tile.sums[row + 1];
+      tile.sums[row] = alternate(a, swapped<1>(b)), tile.sums[row + 1] = alternate(swapped<1>(a), b);
+    }
   }
 
-  template <class T> KGEN_INLINE static void add_braided(F32 (*sums)[1], const float* w, const float* x) {
+  template <class T> KGEN_INLINE static void add_braided(F32* sums, const float* w, const float* x) {
     const F32 inputs = vector_at(x), even = shuffle<lanes - 2, 0>(inputs), odd = shuffle<lanes - 2, 1>(inputs);
-    unrolled<T::rows / 2>([&](auto pair) KGEN_BODY {
-      const F32 both = pair_at(w + T::offset(2 * pair));
-      sums[2 * pair][0] = fma(both, even, sums[2 * pair][0]);
-      sums[2 * pair + 1][0] = fma(both, odd, sums[2 * pair + 1][0]);
-    });
+    KGEN_EACH for (size_t row = 0; row < T::rows; row += 2) {
+      const F32 both = pair_at(w + T::offset(row));
+      sums[row] = fma(both, even, sums[row]), sums[row + 1] = fma(both, odd, sums[row + 1]);
+    }
   }
 
-  template <class T>
-  KGEN_INLINE static void add_column(F32 (*sums)[T::width], const float* w, const float* x, size_t first, size_t stride) {
-    F32 inputs[T::width];
-    unrolled<T::rows>([&](auto row) KGEN_BODY {
-      if constexpr (Groups > 1 || row.value == 0) {
-        const size_t group = Groups > 1 ? (first + T::offset(row)) / (Out / Groups) : 0;
-        KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) load(inputs[v], x + group * columns * stride + v * lanes);
-      }
-      const F32 weight = w[T::offset(row)];
-      KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) sums[row][v] = fma(weight, inputs[v], sums[row][v]);
-    });
+  template <class T> KGEN_INLINE static void add_column(F32* sums, const float* w, const float* x, size_t first, size_t stride) {
+    KGEN_EACH for (size_t i = 0; i < T::size; ++i) {
+      const size_t row = T::offset(i / T::width), group = Groups > 1 ? (first + row) / (Out / Groups) : 0;
+      sums[i] = fma(w[row], vector_at(x + group * columns * stride + i % T::width * lanes), sums[i]);
+    }
   }
 };
 
@@ -143,18 +130,16 @@ KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, 
   constexpr size_t parts = Function::parts, count = T::count;
   T tile;
   tile.first = first, tile.t = t;
-  each_sum<T>([&](auto row, size_t v) KGEN_BODY {
-    tile.sums[row][v] = (... + start(terms, first + T::offset(row), t + v * lanes));
-  });
+  KGEN_EACH for (size_t i = 0; i < T::size; ++i)
+    tile.sums[i] = (... + start(terms, first + T::offset(i / T::width), t + i % T::width * lanes));
   (add_rest(tile, terms), ...);
-  unrolled<count>([&](auto c) KGEN_BODY {
-    KGEN_UNROLL for (size_t v = 0; v < T::width; ++v) {
-      F32 operands[parts];
-      KGEN_UNROLL for (size_t part = 0; part < parts; ++part) operands[part] = tile.sums[part * count + c][v];
-      const F32 y = function.of_channel(first + c, operands);
-      put(result, first + c, t + v * lanes, y), put(tally, first + c, t + v * lanes, y);
-    }
-  });
+  KGEN_EACH for (size_t i = 0; i < count * T::width; ++i) {
+    const size_t channel = first + i / T::width, at = t + i % T::width * lanes;
+    F32 operands[parts];
+    KGEN_EACH for (size_t part = 0; part < parts; ++part) operands[part] = tile.sums[part * count * T::width + i];
+    const F32 y = function.of_channel(channel, operands);
+    put(result, channel, at, y), put(tally, channel, at, y);
+  }
 }
 
 // All channels, in tiles that fit the registers and differ by at most one channel.
