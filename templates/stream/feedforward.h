@@ -5,7 +5,7 @@
 // The function that a product has when none follows it.
 struct Unchanged {
   [[maybe_unused]] static constexpr size_t parts = 1;
-  KGEN_INLINE F32 of_channel(size_t, const F32* x) const { return *x; }
+  template <size_t, size_t> KGEN_INLINE void on_rows(size_t, F32*) const {}
   template <size_t> KGEN_INLINE void in_place(F32*) const {}
   void run(const float*, float*, size_t) const {}
 };
@@ -123,8 +123,18 @@ template <size_t Size, size_t Parts, size_t Parameters, class Function> struct E
     }
   }
 
-  // Lanes hold samples of channel c.
-  KGEN_INLINE F32 of_channel(size_t c, const F32* x) const { return call<true>(c, x); }
+  // In place, on `Width` vectors of samples from each of `Count` channels. Further parts follow the first.
+  template <size_t Count, size_t Width> KGEN_INLINE void on_rows([[maybe_unused]] size_t first, F32* x) const {
+    if constexpr (Parts == 1 && Parameters == 0) {
+      in_place<Count * Width>(x);
+    } else {
+      KGEN_EACH for (size_t i = 0; i < Count * Width; ++i) {
+        F32 operands[Parts];
+        KGEN_EACH for (size_t part = 0; part < Parts; ++part) operands[part] = x[part * Count * Width + i];
+        x[i] = call<true>(first + i / Width, operands);
+      }
+    }
+  }
 
   template <bool Planar, class... Operands>
   KGEN_INLINE F32 call([[maybe_unused]] size_t c, [[maybe_unused]] const F32* x, Operands... operands) const {

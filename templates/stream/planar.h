@@ -122,23 +122,25 @@ template <class Activation, class Gate> struct Gated {
   Activation activation;
   Gate gate;
   const float* read(const float* flat) { return gate.read(activation.read(flat)); }
-  KGEN_INLINE F32 of_channel(size_t c, const F32* x) const { return activation.of_channel(c, x) * gate.of_channel(c, x + 1); }
+  template <size_t Count, size_t Width> KGEN_INLINE void on_rows(size_t first, F32* x) const {
+    F32* const gates = x + Count * Width;
+    activation.template on_rows<Count, Width>(first, x), gate.template on_rows<Count, Width>(first, gates);
+    KGEN_EACH for (size_t i = 0; i < Count * Width; ++i) x[i] = x[i] * gates[i];
+  }
 };
 
 template <class T, class Function, class Rows, class Sum, class... Terms>
 KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, Rows result, Sum tally, Terms... terms) {
-  constexpr size_t parts = Function::parts, count = T::count;
+  constexpr size_t count = T::count;
   T tile;
   tile.first = first, tile.t = t;
   KGEN_EACH for (size_t i = 0; i < T::size; ++i)
     tile.sums[i] = (... + start(terms, first + T::offset(i / T::width), t + i % T::width * lanes));
   (add_rest(tile, terms), ...);
+  function.template on_rows<count, T::width>(first, tile.sums);
   KGEN_EACH for (size_t i = 0; i < count * T::width; ++i) {
     const size_t channel = first + i / T::width, at = t + i % T::width * lanes;
-    F32 operands[parts];
-    KGEN_EACH for (size_t part = 0; part < parts; ++part) operands[part] = tile.sums[part * count * T::width + i];
-    const F32 y = function.of_channel(channel, operands);
-    put(result, channel, at, y), put(tally, channel, at, y);
+    put(result, channel, at, tile.sums[i]), put(tally, channel, at, tile.sums[i]);
   }
 }
 
