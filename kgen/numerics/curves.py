@@ -22,17 +22,21 @@ _WIDE_NODES, _WIDE_ERROR = 40, 2.0**-98
 _HAIR = 2.0**-80  # functions are given as quotients that are 0/0 at the ends
 
 
-def polynomial(function: OnBalls, low: float, high: float, dtype: DType, unit: OnBalls | None) -> list[float]:
+def polynomial(
+    function: OnBalls, low: float, high: float, unit: OnBalls | None, dtype: DType, spare_bits: int
+) -> list[float]:
     """Coefficients, lowest first. The error is counted relative to `unit(t)`, or to the function."""
     t = _points(low, high, dtype)[None]
     with precision(_BITS):
         balls = [arb(point) for point in t[0].tolist()]
         values = [function(ball) for ball in balls]
         units = list(map(unit, balls)) if unit else values
-        return list(map(float, _shortest(t, [values], [units], dtype)[0]))
+        return list(map(float, _shortest(t, [values], [units], dtype, spare_bits)[0]))
 
 
-def table(function: OnBalls, count: int, dtype: DType, unit: float | None) -> list[list[float]]:
+def table(
+    function: OnBalls, count: int, unit: float | None, dtype: DType, spare_bits: int
+) -> list[list[float]]:
     """A function of q from 0 to 1, as `count` polynomials in t = q * (count - 1) - piece, with |t| <= 1/2.
 
     Gives columns with an entry for each piece: its rounded value at t = 0, then the coefficients of the rest.
@@ -47,7 +51,7 @@ def table(function: OnBalls, count: int, dtype: DType, unit: float | None) -> li
         ]
         rests = [[value - lead for value in row] for row, lead in zip(values, leading, strict=True)]
         units = [[arb(unit)] * t.shape[1]] * count if unit else values
-        return [leading, *_shortest(t, rests, units, dtype).T.tolist()]
+        return [leading, *_shortest(t, rests, units, dtype, spare_bits).T.tolist()]
 
 
 def wide_polynomials(
@@ -106,7 +110,9 @@ def _points(low: float, high: float, dtype: DType) -> Floats:
     return (low + high) / 2 + (high - low) / 2 * points
 
 
-def _shortest(t: Floats, values: Sequence[list[Any]], units: Sequence[list[Any]], dtype: DType) -> Floats:
+def _shortest(
+    t: Floats, values: Sequence[list[Any]], units: Sequence[list[Any]], dtype: DType, spare_bits: int
+) -> Floats:
     """A row of coefficients for each row of points, all of the least length that serves every row."""
     value, excess = np.array([with_excess(row) for row in values]).swapaxes(0, 1)
     weight = 1 / np.abs(np.array([with_excess(row)[0] for row in units]))
@@ -122,5 +128,5 @@ def _shortest(t: Floats, values: Sequence[list[Any]], units: Sequence[list[Any]]
         [float(exact - guess(arb(point))) for point, exact in zip(points, row, strict=True)]
         for guess, points, row in zip(rough, t.tolist(), values, strict=True)
     ]
-    terms = max(fewest, terms_for(np.array(left), _SHARE * dtype.epsilon))
+    terms = max(fewest, terms_for(np.array(left), _SHARE * dtype.epsilon * 2**spare_bits))
     return least_squares(t, value, excess, weight, range(terms), dtype)[0]

@@ -27,9 +27,8 @@ def special(name: str, expand: Expansion, **fields: Any) -> Function:
     def strict(m: Machine, x: Node) -> Node:
         return expand(replace(m, relaxed=False), x)
 
-    return RECORDS.setdefault(
-        name, Function(name, expand=strict, in_units=True, relaxes=lambda is_rounded: False, **fields)
-    )
+    RECORDS[name] = Function(name, expand=strict, in_units=True, relaxes=lambda is_rounded: False, **fields)
+    return RECORDS[name]
 
 
 def in_libraries(name: str, *others: str, without: str = "") -> tuple[str, ...]:

@@ -26,7 +26,7 @@ class Polynomial:
     unit: OnBalls | None = None
 
     def __call__(self, m: Machine, t: Node) -> Node:
-        return m.polynomial(t, _coefficients(self, m.dtype))
+        return m.polynomial(t, _coefficients(self, m.dtype, m.spare_bits))
 
     def in_pairs(self, t: Pair) -> Pair:
         columns, wide = _wide_columns(self.function, ((0, self.low, self.high),), 1)
@@ -57,7 +57,9 @@ class Table:
         cheap = [count for count in (8, 16) if m.looks_up(count) and count * m.dtype.bits <= _REGISTER_BITS]
         count = max([_FEWEST_PIECES, *cheap])
         piece = m.nearest(q, count - 1)
-        leading, *rest = (m.lookup(column, piece.index) for column in _columns(self, count, m.dtype))
+        leading, *rest = (
+            m.lookup(column, piece.index) for column in _columns(self, count, m.dtype, m.spare_bits)
+        )
         return Pair(m, leading, m.polynomial(m.fma(q, count - 1, -piece.value), rest))
 
     def in_pairs(self, q: Pair) -> Pair:
@@ -94,17 +96,17 @@ class HalfLine:
 
 
 @cache
-def _coefficients(curve: Polynomial, dtype: DType) -> list[float]:
+def _coefficients(curve: Polynomial, dtype: DType, spare_bits: int) -> list[float]:
     from kgen.numerics import curves
 
-    return curves.polynomial(curve.function, curve.low, curve.high, dtype, curve.unit)
+    return curves.polynomial(curve.function, curve.low, curve.high, curve.unit, dtype, spare_bits)
 
 
 @cache
-def _columns(curve: Table, count: int, dtype: DType) -> list[list[float]]:
+def _columns(curve: Table, count: int, dtype: DType, spare_bits: int) -> list[list[float]]:
     from kgen.numerics import curves
 
-    return curves.table(curve.function, count, dtype, curve.unit)
+    return curves.table(curve.function, count, curve.unit, dtype, spare_bits)
 
 
 @cache
