@@ -10,7 +10,9 @@ from kgen.functions import special
 from kgen.numerics.balls import precision
 
 SKIPPED_ORDERS = {*special.POLYGAMMAS[3:]} - {special.polygamma(7), special.polygamma(32)}
-RECORDS = [record for record in special.RECORDS.values() if record not in SKIPPED_ORDERS]
+RECORDS = [
+    record for record in special.RECORDS.values() if record.arity == 1 and record not in SKIPPED_ORDERS
+]
 FLOORS = {32: 2.0**-110, 64: 2.0**-1000}
 # Roots, extrema and the places where expansions change course.
 LANDMARKS = [0.125, 0.3678794, 0.5, 0.8935770, 1, 1.4616321, 1.8411838, 2, 2.4048256, 2.6107209, 3.8317060, 4]

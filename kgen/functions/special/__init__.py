@@ -4,6 +4,7 @@ from kgen.functions.special.bessel_i import i0, i0e, i1, i1e
 from kgen.functions.special.bessel_jy import j0, j1, y0, y1
 from kgen.functions.special.bessel_k import k0, k0e, k1, k1e
 from kgen.functions.special.common import RECORDS
+from kgen.functions.special.differences import digamma_difference as digamma_difference
 from kgen.functions.special.gammas import gamma, lgamma
 from kgen.functions.special.lambert import lambertw, wrightomega
 from kgen.functions.special.normal import erfcx, log_ndtr, ndtr

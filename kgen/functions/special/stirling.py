@@ -38,21 +38,31 @@ def _reflection(x: Pair) -> tuple[Node, Pair, Pair, Pair]:
     """Where x is negative; x, or 1 - x there; and sin(pi x) and cos(pi x), but for a common sign."""
     negative, offset = x.high < 0, x - Pair.of(x.m, x.m.round(x.high))
     offset = offset - Pair.of(x.m, x.m.round(offset.high))  # of a huge x, the low part has whole turns too
-    return negative, Pair.select(negative, 1 - x, x), *sin_cos_pair(x.m, offset * PI)
+    sine, cosine = (wave.normalized() for wave in sin_cos_pair(x.m, offset * PI))
+    return negative, Pair.select(negative, 1 - x, x), sine, cosine
+
+
+def _rarely(mask: Node, slow: Pair, fast: Pair) -> Pair:
+    m = fast.m
+    return Pair(m, m.rarely(mask, slow.high, fast.high), m.rarely(mask, slow.low, fast.low))
+
+
+def _folded_factors(a: Pair) -> list[Pair]:
+    """(a + k) (a + _SHIFT - 1 - k), which differ only by constants."""
+    outer = a.times(a.plus(_SHIFT - 1))
+    return [outer.plus(k * (_SHIFT - 1 - k)) for k in range(_SHIFT // 2)]
 
 
 def lgamma_pair(m: Machine, x: Pair) -> Pair:
     negative, a, sine, _ = _reflection(x)
     small = a.high < _SHIFT
-    # (a + k) (a + _SHIFT - 1 - k) is `outer` plus a constant.
-    outer = a.times(a.plus(_SHIFT - 1))
-    product = reduce(Pair.times, [outer.plus(k * (_SHIFT - 1 - k)) for k in range(_SHIFT // 2)])
+    product = reduce(Pair.times, _folded_factors(a))
     z, product = Pair.select(small, a + _SHIFT, a), Pair.select(small, product.normalized(), 1)
     with deferred.precision(160):
         constant = midpoint(((2 * deferred.arb.pi()).log() - 1) / 2)
     w = 1 / z
     stirling = (z - 0.5) * (in_pairs(log, z) - 1) + _series(-1, w).times(w).plus(constant)
-    result = stirling - in_pairs(log, Pair.select(negative, product * PI / abs(sine.normalized()), product))
+    result = stirling - in_pairs(log, _rarely(negative, product * PI / abs(sine), product))
     at_root = x.equal(1) | x.equal(2)
     return Pair.select(at_root, 0, Pair.select(negative, -result, result))
 
@@ -65,12 +75,14 @@ def polygamma_pair(order: int, m: Machine, x: Pair) -> Pair:
     negative, a, sine, cosine = _reflection(x)
     z, one, factorial = a + _SHIFT, x.lift(1), math.factorial(order)
     w = 1 / z
-    direct = reduce(Pair.plus, [_raised(one.over(a + k), order + 1) for k in range(_SHIFT)])
+    if order:
+        direct = reduce(Pair.plus, [_raised(one.over(a + k), order + 1) for k in range(_SHIFT)])
+    else:
+        direct = reduce(Pair.plus, map(one.over, _folded_factors(a))).times(a.plus(z).plus(-1))
     series = _series(order, w).times(w).plus(Fraction(factorial, 2)).times(_raised(w, order + 1))
     leading = _raised(w, order).times(factorial // order) if order else -in_pairs(log, z)
     size = direct.times(factorial).plus(series) + leading
-    cotangent = cosine.normalized() / sine.normalized()
     terms = [c * PI ** (order + 1) for c in cotangent_derivative(order)]
-    mirrored = -size - cotangent.polynomial([*terms, Fraction(0)], len(terms))
-    result = Pair.select(negative, mirrored, size if order % 2 else -size)
-    return Pair.select(negative & equal(sine.high, 0), INF if order % 2 else math.nan, result)
+    mirrored = -size - (cosine / sine).polynomial([*terms, Fraction(0)], len(terms))
+    mirrored = Pair.select(equal(sine.high, 0), INF if order % 2 else math.nan, mirrored)
+    return _rarely(negative, mirrored, size if order % 2 else -size)
