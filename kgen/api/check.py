@@ -1,5 +1,6 @@
-"""Measure compiled kernels against the accuracy contract, on other inputs than the compiler chose them by."""
+"""Measure compiled kernels against the accuracy contract, and against the formula as it was written."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
@@ -9,23 +10,28 @@ from typing import Any, TypeAlias
 import numpy as np
 from tqdm import tqdm
 
-from kgen.certify.contract import Contract, beside_multiple_root, ulp
-from kgen.certify.scatter import count_for, judged, scattered, with_edges
+from kgen.certify import sampling
+from kgen.certify.as_written import errors_as_written
+from kgen.certify.contract import Contract, ulp
+from kgen.certify.points import Points
+from kgen.certify.scatter import count_for, errors_at, scattered, with_edges
+from kgen.functions.markers import in_type
 from kgen.ir.domain import declared_ranges
 from kgen.ir.dtypes import FLOAT32, FLOAT64, Floats
 from kgen.ir.graph import substitute, walk
 from kgen.ir.kernel import Request, Verdict
 from kgen.ir.node import Node, var
-from kgen.ir.ops import Op
 from kgen.passes.parts import LARGEST_PART
 from kgen.passes.pipeline import output_name, prepared
-from kgen.search.survey import Survey
+from kgen.plan.program import X
+from kgen.search.landmarks import find_landmarks
 from kgen.system.floats import default_float_mode
 from kgen.targets.machine import Machine
 
 Compiled: TypeAlias = Callable[..., Sequence[Any]]  # from operand arrays to output arrays
 
 _SEED = 1
+_AS_WRITTEN = 500  # inputs that are also judged by the formula as written, which takes more precision
 _CHUNK = 2**16  # floats that stay in the cache
 _BLOCK = 2**22  # floats that a thread takes at a time
 
@@ -38,6 +44,7 @@ class AccuracyReport:
     target: str
     exhaustive: bool
     verdicts: tuple[Verdict, ...]
+    undecided: int = 0  # inputs whose exact value could not be found. They are in no verdict
 
     @property
     def passed(self) -> bool:
@@ -48,7 +55,8 @@ class AccuracyReport:
             "exhaustive, against the float64 kernel" if self.exhaustive else "sampled, against exact values"
         )
         title = f"{'passed' if self.passed else 'FAILED'}: {self.dtype} on {self.target}, {method}"
-        return "\n  ".join([title, *map(str, self.verdicts)])
+        unjudged = [f"not judged: {self.undecided:,} inputs with no exact value"] * bool(self.undecided)
+        return "\n  ".join([title, *map(str, self.verdicts), *unjudged])
 
     __repr__ = __str__
 
@@ -62,7 +70,7 @@ def check(
         raise ValueError(
             "An exhaustive check needs float32 and one operand. Bind the others, or leave exhaustive out."
         )
-    verdicts = []
+    verdicts, undecided = [], 0
     # One at a time, because these are the kernels that calling an activation and its `grad` run.
     for derivative in request.derivatives:
         single = replace(request, derivatives=(derivative,))
@@ -70,39 +78,59 @@ def check(
             names = request.names(derivative, index)
             body, contract = prepared(formula, names, request)
             name = output_name(request, names, index)
+            points, errors = _sample(single, index, body, contract, run(single))
+            count, worst = int((~np.isnan(errors)).sum()), int(np.nan_to_num(errors, nan=-1).argmax())
+            # A check that has judged nothing has not passed.
+            error, point = (
+                float(errors[worst]) if count else math.inf,
+                tuple(float(x[worst]) for x in points.values()),
+            )
+            undecided += len(errors) - count
             if exhaustive:
-                error, point, count = _Sweep(single, index, body, contract, run).worst(name, threads)
-            else:
-                error, point, count = _sample(single, index, body, contract, run(single))
+                swept = _Sweep(single, index, body, contract, run).worst(name, threads)
+                (error, point), count = max(swept, (error, point), key=itemgetter(0)), 2**32
             verdicts.append(Verdict(name, error, contract.bound if contract.promised else None, point, count))
-    return AccuracyReport(request.dtype.name, request.target.name, exhaustive, tuple(verdicts))
+    return AccuracyReport(request.dtype.name, request.target.name, exhaustive, tuple(verdicts), undecided)
 
 
 def _sample(
     request: Request, index: int, body: Node, contract: Contract, compiled: Compiled
-) -> tuple[float, tuple[float, ...], int]:
-    def results(points: dict[str, Floats]) -> Any:
-        shape = next(iter(points.values())).shape
-        return compiled(
-            *(points.get(name, np.ones(shape)).astype(request.dtype.numpy) for name in request.operands)
-        )[index]
+) -> tuple[dict[str, Floats], Floats]:
+    """Points, and the errors there. Those are NaN where the exact value could not be found."""
 
-    size = len(walk([body]))
+    def results(points: dict[str, Floats]) -> Any:
+        return compiled(*(x.astype(request.dtype.numpy) for x in points.values()))[index]
+
+    formula, size = in_type(request.formulas[index], request.dtype), len(walk([body]))
     if contract.several or size > LARGEST_PART:
-        ranges = declared_ranges(request.formulas[index])
-        points = scattered(request.operands, request.dtype, count_for(body, 2_000_000), ranges)
+        points = scattered(
+            request.operands, request.dtype, count_for(body, 2_000_000), declared_ranges(formula)
+        )
         points = with_edges(points, results, request.dtype)
-        errors, _, count = judged(body, contract, points, results(points))
+        errors = errors_at(body, contract, points, results(points))[0]
     else:
-        name = min(body.variables, default=request.operands[0])
-        function = substitute(body, {var(name): var("x")})
-        survey = Survey(function, Machine(request.dtype, request.target), contract, _SEED, min(4, 600 / size))
-        points = {name: survey.probes}
-        errors = np.stack([survey.excused(column) for column in survey.errors_of(results(points)).T], axis=1)
-        count = errors.size
-    worst = int(errors.argmax())
-    point = tuple(float(points[name].flat[worst]) if name in points else 1.0 for name in request.operands)
-    return float(errors.flat[worst]), point, count
+        judge = _judge(request, body, contract)
+        grid = sampling.line(request.dtype, _SEED, min(8, 800 / size))
+        marks = find_landmarks(judge.function, judge.reference.undefined, grid[::8], request.dtype)
+        near = [sampling.around(mark.nearest, request.dtype, _SEED) for mark in marks]
+        x = np.concatenate(
+            [sampling.rounded(np.concatenate([grid, *near]), request.dtype), [-np.inf, np.inf]]
+        )
+        points = {name: x if name in body.variables else np.ones(len(x)) for name in request.operands}
+        samples = judge.samples(x, limits_at=[-math.inf, *(mark.nearest for mark in marks), math.inf])
+        errors = judge.reference.judge({"x": x}, samples, results(points), contract)
+
+    finite = np.flatnonzero(np.isfinite(list(points.values())).all(axis=0))
+    some = finite[:: len(finite) * max(size // 50, 1) // _AS_WRITTEN + 1]
+    there, names = {name: x[some] for name, x in points.items()}, request.names(request.derivatives[0], index)
+    written = errors_as_written(formula, names, request.constants, there, results(there), contract)
+    errors[some] = np.fmax(errors[some], written)
+    return points, errors
+
+
+def _judge(request: Request, body: Node, contract: Contract) -> Points:
+    function = substitute(body, {var(name): X for name in body.variables})
+    return Points(function, Machine(request.dtype, request.target), contract)
 
 
 def _output(compiled: Compiled, index: int) -> Callable[[Any], Any]:
@@ -120,9 +148,9 @@ class _Sweep:
         self.kernel, self.exact, self.slope = (_output(run(each), index) for each in (request, wide, steeper))
         self.contract = contract
         self.seen = 0.0  # an error that some input has. A race between threads only costs time
-        self.periodic = any(node.op is Op.CALL and node.value.periodic for node in walk([body]))
+        self.judge = _judge(request, body, contract)
 
-    def worst(self, name: str, threads: int) -> tuple[float, tuple[float, ...], int]:
+    def worst(self, name: str, threads: int) -> tuple[float, tuple[float, ...]]:
         # From 1 upwards: a realistic worst error early on lets most later inputs be dismissed quickly.
         starts = np.roll(np.arange(0, 2**32, _BLOCK), -FLOAT32.encode(1) // _BLOCK).tolist()
         style = "{l_bar}{bar}| {remaining}"
@@ -130,7 +158,7 @@ class _Sweep:
             blocks = pool.imap(self._worst_of_block, starts)
             found = list(tqdm(blocks, name, len(starts), leave=False, disable=None, bar_format=style))
         error, where = max(found, key=itemgetter(0))
-        return error, (where,), 2**32
+        return error, (where,)
 
     @np.errstate(all="ignore")
     def _worst_of_block(self, first: int) -> tuple[float, float]:
@@ -154,17 +182,17 @@ class _Sweep:
             return np.zeros(len(x))
         spacing, slope = ulp(x, FLOAT32), np.abs(np.nan_to_num(self.slope(x)))
         unit = contract.unit(exact, slope * spacing)
-        if self.periodic:
-            unit = np.where(beside_multiple_root(x, exact, slope), np.maximum(unit, FLOAT32.epsilon), unit)
         distance = np.abs(np.clip(got, -FLOAT32.max, FLOAT32.max) - np.clip(exact, -FLOAT32.max, FLOAT32.max))
         errors: Floats = np.where(
             np.isnan(got) & np.isnan(exact), 0, np.nan_to_num(distance / unit, nan=np.inf, posinf=np.inf)
         )
-        (missed,) = np.nonzero(errors > contract.bound)
-        for side in (-4, 4) if missed.size else ():  # beside a jump, either side will do
-            beside = self.exact(x[missed] + side * spacing[missed])
-            jumps = (np.abs(beside - exact[missed]) > 1024 * unit[missed]) | (
-                np.isnan(beside) != np.isnan(exact[missed])
+        # Exact values have the last word on a miss: it may lie beside a jump. One that stands is enough.
+        missed = np.flatnonzero(errors > max(contract.bound, self.seen))
+        for some in np.array_split(missed[np.argsort(-errors[missed])], len(missed) // 16 + 1):
+            again = self.judge.reference.judge(
+                {"x": x[some]}, self.judge.samples(x[some], ()), got[some], contract
             )
-            errors[missed[jumps & (x[missed] != 0)]] = 0
+            errors[some] = np.where(np.isnan(again), errors[some], again)
+            if (errors[some] > contract.bound).any():
+                return errors.clip(max=errors[some].max())
         return errors

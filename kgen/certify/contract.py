@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kgen.ir.dtypes import FLOAT32, DType, Floats
 
@@ -12,13 +11,6 @@ def ulp(values: Floats, dtype: DType) -> Floats:
     exponent = np.frexp(np.clip(np.abs(values), dtype.tiny, dtype.max))[1]
     spacing: Floats = np.ldexp(1.0, exponent - 1 - dtype.fraction_bits)
     return spacing
-
-
-def beside_multiple_root(x: Floats, value: Floats, slope: Floats) -> NDArray[np.bool_]:
-    """Where a periodic formula may be off by the bound times epsilon. Its root at 0 has no such excuse."""
-    curved = slope * slope >= np.abs(value) / 4  # unlike a tail, which is small and flat too
-    low: NDArray[np.bool_] = (np.abs(value) < 2.0**-8) & (value != 0)
-    return low & curved & (np.abs(slope) < 0.25) & (np.abs(x) > 0.25)
 
 
 @dataclass(frozen=True)
@@ -51,16 +43,6 @@ class Contract:
     @property
     def promised(self) -> bool:
         return self.order < 2
-
-    @property
-    def goal(self) -> float:
-        """What samples are held to, so that the inputs between them keep the bound."""
-        return self.bound * (0.8 if self.tolerance is None else 0.9)
-
-    @property
-    def fit_goal(self) -> float:
-        """What a fit may use of the goal. The rest is left for the rounding of its evaluation."""
-        return self.goal * (0.7 if self.tolerance is None else 0.9)
 
     @property
     def floor(self) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,15 @@ class Reference:
         self.stepping = [
             node.args[0]
             for node in nodes
-            if node.op is Op.CALL and node.value.jumps and node.value not in SIGNS
+            if node.op is Op.CALL and node.variables and node.value.jumps and node.value not in SIGNS
         ]
         compared = walk(
             node for node in nodes if node.op in COMPARISONS or (node.op is Op.CALL and node.value in SIGNS)
         )
         self.stepping += [node.args[0] for node in compared if _waves([node])]
+        self._may_jump = any(
+            node.op in COMPARISONS or (node.op is Op.CALL and node.value.jumps) for node in walk([formula])
+        )
         # Rounding can move these jumps. One at a plain threshold stays exactly where it is.
         self._movable = [
             node
@@ -111,8 +115,31 @@ class Reference:
             pending = pending[~found.known & ~(hopeless & ~tiny & ~huge & (bits > _PRECISIONS[0]))]
             if not pending.size:
                 break
-        samples.unit[self._beside_jumps(points, contract.dtype)] = np.inf
         return samples
+
+    def judge(
+        self, points: Mapping[str, Floats], samples: Samples, got: NDArray[Any], contract: Contract
+    ) -> Floats:
+        """The errors in units, with the contract's one excuse: within 4 ULP of a jump, either side will do.
+
+        NaN where the exact value is not known, which is neither a pass nor a miss.
+        """
+        errors = np.where(samples.known, samples.errors(got), np.nan)
+        (doubted,) = np.nonzero(~(errors <= contract.bound) & np.isfinite(list(points.values())).all(axis=0))
+        doubted = doubted[self.beside_jumps({name: x[doubted] for name, x in points.items()}, contract.dtype)]
+        there, sides = {name: x[doubted] for name, x in points.items()}, []
+        for name, side in product(points, (-_BLUR, _BLUR)) if doubted.size else ():
+            beside = self.sample(
+                there | {name: there[name] + side * ulp(there[name], contract.dtype)}, contract
+            )
+            slack = np.where(beside.known, beside.errors(got[doubted]) - 2 * _BLUR, np.nan)
+            errors[doubted] = np.fmin(errors[doubted], np.maximum(slack, 0))
+            sides.append(beside.value)
+        if self.stepping and sides:  # many steps may lie that near
+            errors[
+                doubted[(np.min(sides, axis=0) <= got[doubted]) & (got[doubted] <= np.max(sides, axis=0))]
+            ] = 0
+        return errors
 
     def fill_in_limits(
         self, samples: Samples, where: NDArray[np.bool_], points: Mapping[str, Floats], contract: Contract
@@ -145,10 +172,16 @@ class Reference:
         drifts, moves = [], []
         for name, x in points.items() if with_drifts else ():
             steps = [arb(size) / _STEPS_PER_ULP for size in ulp(x, contract.dtype).tolist()]
-            moved = self.at(
-                columns | {name: [c + step for c, step in zip(columns[name], steps, strict=True)]}
+            # Both ends of the difference lie beside the point, so that a jump there is not taken for a slope.
+            start, end = (
+                self.at(
+                    columns | {name: [c + count * step for c, step in zip(columns[name], steps, strict=True)]}
+                )
+                if count
+                else exact
+                for count in (int(self._may_jump), self._may_jump + 1)
             )
-            changes = [(after - before) * _STEPS_PER_ULP for after, before in zip(moved, exact, strict=True)]
+            changes = [(after - before) * _STEPS_PER_ULP for after, before in zip(end, start, strict=True)]
             moves.append(changes)
             drift = np.array(list(map(float, changes)))
             drifts.append(np.where(np.isnan(drift), 0, drift))  # the step left the domain
@@ -165,9 +198,9 @@ class Reference:
                 value[i], excess[i], unit[i] = np.copysign(np.inf, value[i]), 0, 1
         return Samples(value, excess, unit, drifts[0] if drifts else np.zeros_like(value)), hopeless
 
-    def _beside_jumps(self, points: Mapping[str, Floats], dtype: DType) -> NDArray[np.bool_]:
+    def beside_jumps(self, points: Mapping[str, Floats], dtype: DType) -> NDArray[np.bool_]:
         near = np.zeros(len(next(iter(points.values()))), bool)
-        if self._movable:
+        if self._movable and near.size:
             with balls.precision(_PRECISIONS[2]):
                 columns = {
                     n: list(map(arb, x.tolist(), (_BLUR * ulp(x, dtype) * (x != 0)).tolist()))
@@ -181,7 +214,7 @@ class Reference:
 
 
 def _waves(nodes: list[Node]) -> bool:
-    return any(node.op is Op.CALL and node.value.periodic for node in nodes)
+    return any(node.op is Op.CALL and node.variables and node.value.periodic for node in nodes)
 
 
 def _radii(values: list[Any]) -> Floats:

@@ -39,38 +39,6 @@ def around(point: float, dtype: DType, seed: int) -> Floats:
     )
 
 
-def between(low: Floats, high: Floats, steps: int) -> Floats:
-    """A row from each `low` to its `high` of the same sign, in equal steps of the bit pattern."""
-    first, last = (np.abs(end).view(np.int64)[:, None] for end in (low, high))
-    return np.copysign(
-        (first + (last - first) // steps * np.arange(steps + 1)).view(np.float64), low[:, None]
-    )
-
-
 def rounded(points: Sequence[float] | Floats, dtype: DType) -> Floats:
     """The distinct finite floats nearest to `points`, in order."""
     return np.unique(np.clip(points, -dtype.max, dtype.max).astype(dtype.numpy)).astype(np.float64) + 0.0
-
-
-def cloud(names: Sequence[str], dtype: DType, count: int, seed: int) -> dict[str, Floats]:
-    """Points of several operands: everyday values, but for one that is large, tiny or near another."""
-    draw = random.Random(seed)
-
-    def scattered(low: int, high: int) -> float:
-        return draw.choice((-1, 1)) * float(np.ldexp(1 + draw.random(), draw.randint(low, high)))
-
-    def everyday() -> float:
-        return draw.choices(
-            (draw.uniform(-3, 3), draw.uniform(0, 3), scattered(-28, -3), 0.0, 1.0), (10, 4, 4, 1, 1)
-        )[0]
-
-    rows = []
-    for _ in range(count):
-        row = [everyday() for _ in names]
-        other = draw.choice(row) * draw.choice((1, 1, -1))
-        near = other * (1 + scattered(-dtype.fraction_bits, -3))
-        wide = [draw.uniform(-reach, reach) for reach in (6, 20, 130, 760)]
-        row[draw.randrange(len(row))] = draw.choice((*wide, scattered(-10, 10), other, near, everyday()))
-        rows.append(row)
-    columns = np.array(rows, dtype.numpy).astype(np.float64).T + 0.0
-    return dict(zip(names, columns, strict=True))

@@ -92,10 +92,18 @@ def _halfway(a: Floats, b: Floats, dtype: DType) -> Floats:
 
 def judged(formula: Node, contract: Contract, points: Points, got: Any) -> tuple[Floats, Floats, int]:
     """The errors in units, the exact values, and the number of points at which those could be found."""
+    errors, values = errors_at(formula, contract, points, got)
+    return np.where(np.isnan(errors), 0, errors), values, int((~np.isnan(errors)).sum())
+
+
+def errors_at(formula: Node, contract: Contract, points: Points, got: Any) -> tuple[Floats, Floats]:
+    """The errors in units, which are NaN where no exact value was found, and the exact values."""
     reference = Reference(formula, undefined(formula))
     samples = reference.sample(points, contract)
     is_ordinary = np.all(
         [(x == 0) | ((abs(x) > 2.0**-20) & (abs(x) < 2.0**20)) for x in points.values()], axis=0
     )
     reference.fill_in_limits(samples, is_ordinary, points, contract)
-    return samples.errors(np.broadcast_to(got, samples.value.shape)), samples.value, int(samples.known.sum())
+    return reference.judge(
+        points, samples, np.broadcast_to(got, samples.value.shape), contract
+    ), samples.value

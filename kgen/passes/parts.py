@@ -7,6 +7,9 @@ from kgen.certify.contract import Contract
 from kgen.ir.graph import rebuild, walk
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
+from kgen.passes.guard import guarded
+from kgen.plan.emit import emit
+from kgen.plan.methods import Guarded
 from kgen.search.choose import choose
 from kgen.targets.machine import Machine
 
@@ -15,7 +18,7 @@ LARGEST_PART = 1500  # nodes; larger functions of one variable are treated like 
 
 @dataclass(frozen=True)
 class Output:
-    """A kernel node, how it was made, and its worst error in units, which is at `point`."""
+    """A kernel node, how it was made, and the bound on its error in units, which is greatest at `point`."""
 
     node: Node
     notes: tuple[str, ...] = ()
@@ -28,21 +31,30 @@ def lower_univariate(function: Node, argument: Node, m: Machine, contract: Contr
     """`function`, a formula in `x`, at the kernel node `argument`. None if the caller is to compute it."""
     if len(walk([function])) > LARGEST_PART or (contract.inner and not _worth_a_search(function)):
         return None
-    output, labels = _lowered(function, Machine(m.dtype, m.target, m.latency), contract)
-    nodes = {var("x", m.dtype): argument}
-    for node in walk([output.node]):
+    choice = _chosen(function, Machine(m.dtype, m.target, m.latency, relaxed=not contract.plain), contract)
+    plan, findings, x = choice.plan, choice.findings, var("x", m.dtype)
+    needs_guard = any(isinstance(each.method, Guarded) for each in plan.intervals)
+    if needs_guard and contract.inner:
+        return None
+    own = replace(m, ranges={}, labels={})
+    kernel, nodes = (
+        emit(plan, own, guarded([function], [contract], own)[0] if needs_guard else None),
+        {x: argument},
+    )
+    for node in walk([kernel]):
         nodes.setdefault(node, rebuild(node, [nodes[arg] for arg in node.args]))
-    m.labels.update({nodes[node]: label for node, label in labels.items() if node in nodes})
-    point = {argument.value: output.point["x"]} if output.point and argument.op is Op.VAR else None
-    return replace(output, node=nodes[output.node], point=point)
+    m.labels.update({nodes[node]: label for node, label in own.labels.items() if node in nodes})
+
+    worst = max(findings, key=lambda finding: finding.error)
+    notes = tuple(map(str, [plan.symmetry, *findings] if plan.symmetry else findings))
+    point = {argument.value: worst.point} if argument.op is Op.VAR else None
+    return Output(
+        nodes[kernel], notes, worst.error, point, sum(each.proved + each.enumerated for each in findings)
+    )
 
 
-@lru_cache(maxsize=256)
-def _lowered(function: Node, m: Machine, contract: Contract) -> tuple[Output, dict[Node, str]]:
-    size, m = len(walk([function])), replace(m, relaxed=not contract.plain)
-    choice = choose(function, m, contract, size < 200, min(1 if contract.promised else 0.5, 150 / size))
-    node = choice.form.build(var("x", m.dtype))
-    return Output(node, choice.form.notes, choice.error, {"x": choice.point}, choice.samples), m.labels
+# A value's plan and its derivative's also serve `vjp`, `value_and_grad` and an export.
+_chosen = lru_cache(maxsize=256)(choose)
 
 
 def _worth_a_search(function: Node) -> bool:

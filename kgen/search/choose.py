@@ -1,83 +1,129 @@
-"""Propose forms for a function of one variable, measure them, and keep the cheapest that passes."""
+"""Find the cheapest plan that the certifier accepts, by best-first search.
 
+A candidate starts as an estimate of cost. When it is the cheapest it is built, and costed again. When it is
+still the cheapest it is certified and remedied, which adds cost. The first to come up after that wins.
+"""
+
+import heapq
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count, islice
+from typing import TypeAlias
 
+from kgen.certify.certifier import Finding
 from kgen.certify.contract import Contract
 from kgen.ir.node import Node
-from kgen.search.latency import unfold_early, waiting
+from kgen.plan.methods import Direct, Guarded
+from kgen.plan.plan import Interval, Plan
+from kgen.search.assemble import Core, Line
 from kgen.search.proposals import propose
-from kgen.search.survey import Form, Survey
-from kgen.search.symmetry import Symmetry, find_symmetry
+from kgen.search.remedies import Remedies
+from kgen.search.survey import Survey
+from kgen.search.symmetry import find_symmetry
 from kgen.search.traffic import Traffic
-from kgen.search.whole import Core, Whole
 from kgen.targets.machine import Machine
 
 _AS_FAST_AS_A_COPY = 3.5
 _CHEAPEST_FIT = 8
-_FOLD_COST = 1.2
+_MIRRORING_COST = 1.2
+_MOST_BUILT = (
+    3  # cores, and as many again if proofs fail. In a kernel for latency, whose estimates are poor, 8
+)
 
 
 @dataclass(frozen=True)
 class Choice:
-    form: Form
-    error: float
-    point: float
-    samples: int
+    plan: Plan
+    findings: tuple[Finding, ...]
 
 
-def choose(formula: Node, m: Machine, contract: Contract, search: bool, density: float = 1) -> Choice:
-    """For a formula in `x`. Without `search`, it is only repaired."""
-    survey = Survey(formula, m, contract, density=density)
-    line = Whole(survey)
-    best = _measure(line.without_core(), survey)
-    if not search or survey.reference.stepping:  # no fit follows steps, and samples can fall between them
-        return best
-    traffic = Traffic(survey)
-    least = traffic.cost(best.form) if best.error <= contract.bound else math.inf
-    if least <= _AS_FAST_AS_A_COPY:
-        return best
-    fits = least > _CHEAPEST_FIT or contract.tolerance is not None
-
-    passed, least = 0, least + waiting(best.form, traffic)
-    for estimate, assemble in sorted(_candidates(line, traffic, fits), key=lambda candidate: candidate[0]):
-        if estimate > least or passed == (8 if m.latency else 3):
-            break
-        if form := assemble():
-            choice, cost = _measure(form, survey), traffic.cost(form) + waiting(form, traffic)
-            if choice.error <= contract.goal or choice.error <= best.error:
-                passed += estimate > 0
-                if cost < least:
-                    best, least = choice, cost
-    return best
+_Candidate: TypeAlias = tuple[float, "Choice | Callable[[], Iterator[_Candidate]]"]
 
 
-def _candidates(
-    line: Whole, traffic: Traffic, fits: bool
-) -> Iterator[tuple[float, Callable[[], Form | None]]]:
-    """Estimates of cost, each with a way to make the form. Most forms are never made."""
-    survey = line.survey
-    fold = find_symmetry(survey)
-    even_or_odd = bool(fold and not fold.slope and not fold.offset)
-    if fits and not even_or_odd:
-        yield from (
-            (estimate, partial(line.around, core)) for estimate, core in propose(line, traffic, False)
-        )
-    if fold:
-        half = Whole(survey, *sorted((0, fold.side * math.inf)))
-
-        def unfolded(core: Core | None) -> Form | None:
-            form = half.around(core) if core else half.without_core()
-            return form and (unfold_early if survey.m.latency else Symmetry.unfold)(fold, form, survey)
-
-        yield 0, partial(unfolded, None)
-        for estimate, core in propose(half, traffic, even_or_odd) if fits else ():
-            yield estimate + _FOLD_COST, partial(unfolded, core)
+def choose(function: Node, m: Machine, contract: Contract) -> Choice:
+    """For a formula in `x`. Labels are not kept."""
+    return _Search(Survey(function, replace(m, labels={}), contract)).run()
 
 
-def _measure(form: Form, survey: Survey) -> Choice:
-    errors = survey.excused(survey.errors(form))
-    worst = int(errors.argmax())
-    return Choice(form, float(errors[worst]), float(survey.x[worst]), survey.probes.size)
+class _Search:
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.traffic, self.line = survey, Traffic(survey), Line(survey)
+        self._built = self._failures = 0
+        self._found = False
+
+    @property
+    def _gave_up(self) -> bool:
+        return self._found and self.survey.is_spent
+
+    def run(self) -> Choice:
+        order = count()
+        queue = [(cost, next(order), step) for cost, step in self._first()]
+        heapq.heapify(queue)
+        while not isinstance(step := heapq.heappop(queue)[2], Choice):
+            for cost, following in step():
+                heapq.heappush(queue, (cost, next(order), following))
+        return step
+
+    def _first(self) -> Iterator[_Candidate]:
+        survey = self.survey
+        yield math.inf, Choice(Plan.of(Guarded()), (Finding(Interval(-math.inf, math.inf, Guarded())),))
+        if survey.reference.stepping and not survey.certifier.promises(self.line.direct):
+            remedies = Remedies(self.line, self.traffic, self.line.direct)
+            yield (
+                0,
+                partial(self._certify, remedies.attempts(remedies.all_guarded())),
+            )  # steps are too many to prove
+            return
+        yield from self._direct(self.line)
+        if not survey.reference.stepping:
+            yield _AS_FAST_AS_A_COPY, self._others
+
+    def _others(self) -> Iterator[_Candidate]:
+        symmetry = find_symmetry(self.survey)
+        even_or_odd = bool(symmetry and not symmetry.slope and not symmetry.offset)
+        least = 0 if self.survey.contract.tolerance else _CHEAPEST_FIT
+        if not even_or_odd:
+            yield least, partial(self._cores, self.line, False)
+        if symmetry:
+            half = Line(self.survey, symmetry)
+            yield from self._direct(half)
+            yield least, partial(self._cores, half, even_or_odd)
+
+    def _direct(self, line: Line) -> Iterator[_Candidate]:
+        """With the quick expansions, and with the careful ones if they differ."""
+        costs = set()
+        for method in (line.direct, replace(line.direct, relaxed=False)):
+            plan = Plan.of(method, line.symmetry)
+            if (cost := self.traffic.cost(plan)) not in costs:
+                costs.add(cost)
+                yield cost, partial(self._doubt, method, line, cost)
+
+    def _doubt(self, method: Direct, line: Line, cost: float) -> Iterator[_Candidate]:
+        x, errors = self.survey.doubts(method, line.bounds[-1], line.bounds[1])
+        doubted, remedies = x[errors > self.survey.contract.bound], Remedies(line, self.traffic, method)
+        if doubted.size and not self.survey.certifier.promises(method):
+            cost += remedies.surcharge(float(self.traffic.mean(self.traffic.mass(doubted, doubted)).sum()))
+        yield cost, partial(self._certify, remedies.attempts(Plan.of(method, line.symmetry)))
+
+    def _cores(self, line: Line, even_or_odd: bool) -> Iterator[_Candidate]:
+        for estimate, core in propose(line, self.traffic, even_or_odd):
+            yield estimate + _MIRRORING_COST * bool(line.symmetry), partial(self._build, core, line)
+
+    def _build(self, core: Core, line: Line) -> Iterator[_Candidate]:
+        most = (8 if self.survey.m.latency else _MOST_BUILT) + min(self._failures, _MOST_BUILT)
+        if self._built < most and not self._gave_up and (plan := line.around(core)):
+            self._built += 1
+            attempts = Remedies(line, self.traffic, line.rare).attempts(plan)
+            yield self.traffic.cost(plan, line.needs_remedy(plan)), partial(self._certify, attempts)
+
+    def _certify(self, attempts: Iterator[tuple[Plan, list[Finding], float]]) -> Iterator[_Candidate]:
+        for plan, findings, surcharge in islice(attempts, 0 if self._gave_up else 1):
+            if any(finding.open for finding in findings):
+                self._failures += 1
+                cost = 0 if self.survey.is_spent else self.traffic.cost(plan, growing=True) + surcharge
+                yield cost, partial(self._certify, attempts)
+            elif self.survey.certifier.passes_nan(plan):
+                self._found = True
+                yield self.traffic.cost(plan), Choice(plan, tuple(findings))

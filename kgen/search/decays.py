@@ -5,22 +5,22 @@ polynomials are in the exponential too, and whatever is built from sigmoids is e
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 from flint import arb
 
 from kgen import functions as fn
+from kgen.certify.certifier import Span
 from kgen.functions.common import LN2
-from kgen.ir.ranges import Range
-from kgen.ir.text import as_text
+from kgen.ir.node import Node
 from kgen.numerics import balls
 from kgen.numerics.fit import chebyshev_points
-from kgen.plan.expand import expand
-from kgen.search.landmarks import X
-from kgen.search.rationals import IDENTITY, Fitter, Rational, Shape, Variable
-from kgen.search.survey import Span, Survey
+from kgen.plan.methods import Shape
+from kgen.plan.program import X
+from kgen.search.rationals import Fitter, Quotient
+from kgen.search.survey import Survey
 from kgen.symbolic.algebra import raised
 
 _FAR = {1: 2.0**40, 2: 2.0**12}  # where to look, by the exponent's order; balls of erfc blur further out
@@ -49,16 +49,12 @@ class Fading:
     def grows_moderately(self, x: float) -> bool:
         return self.order == 1 and self.rate * x <= _MOST_GROWTH
 
-    def envelope(self, survey: Survey, span: Span) -> Variable:
-        m, formula = replace(survey.m, relaxed=True), fn.exp(Fraction(self.rate) * raised(X, self.order))
-        return Variable(
-            as_text(formula),
-            lambda x: (x**self.order * self.rate).exp(),
-            lambda x: expand(formula, m, {X: x}, {X: Range(*span)}),
-        )
+    @property
+    def envelope(self) -> Node:
+        return fn.exp(Fraction(self.rate) * raised(X, self.order))
 
 
-def decays(survey: Survey, fading: Fading, outer: float, inner: float, root: int = 0) -> list[Rational]:
+def decays(survey: Survey, fading: Fading, outer: float, inner: float, root: int = 0) -> list[Quotient]:
     """From `outer`, where the tail reaches 0, inwards. `root` is the order of a root at 0. Cheapest first."""
     span = min(outer, inner), max(outer, inner)
     if any(span[0] < corner < span[1] for corner in survey.corners):
@@ -69,7 +65,7 @@ def decays(survey: Survey, fading: Fading, outer: float, inner: float, root: int
         found = (
             [_in_x(survey, outer, inner, fading, root)] if fading.order == 2 and outer * inner >= 0 else []
         )
-    return sorted(filter(None, found), key=lambda form: form.cost)
+    return sorted(filter(None, found), key=lambda fit: fit.cost)
 
 
 def find_fading(survey: Survey, side: int) -> Fading | None:
@@ -86,9 +82,9 @@ def find_fading(survey: Survey, side: int) -> Fading | None:
     return None
 
 
-def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) -> list[Rational | None]:
+def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) -> list[Quotient | None]:
     """`top` is the largest exponent."""
-    most, envelope, bottom = 2 + survey.m.dtype.bits // 4, fading.envelope(survey, span), min(top, 0)
+    most, envelope, bottom = 2 + survey.m.dtype.bits // 4, fading.envelope, min(top, 0)
     body = (top + bottom - _BODY) / 2 + (top - bottom + _BODY) / 2 * chebyshev_points(5 * most)
     x = np.concatenate([body, bottom - np.array(_TAIL)]) / fading.rate
     for powers in dict.fromkeys([range(fading.power, fading.power + 1), range(fading.power + 1)]):
@@ -100,9 +96,9 @@ def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) 
     return []
 
 
-def _in_x(survey: Survey, outer: float, inner: float, fading: Fading, root: int) -> Rational | None:
+def _in_x(survey: Survey, outer: float, inner: float, fading: Fading, root: int) -> Quotient | None:
     degrees, excess = range(1, 3 + survey.m.dtype.bits // 5), fading.power - root
     span, share = (min(outer, inner), max(outer, inner)), (1 + chebyshev_points(5 * degrees[-1])) / 2
     x = inner + (outer - inner) * share / (4 - 3 * share)  # thickest at the inner edge
-    fitter = Fitter(survey, span, x, Shape(IDENTITY, range(root, root + 1), fading.envelope(survey, span)))
+    fitter = Fitter(survey, span, x, Shape(X, range(root, root + 1), fading.envelope))
     return fitter.least([(d + excess, d) for d in degrees if d + excess >= 0])

@@ -1,4 +1,4 @@
-"""The points at which a formula changes its behaviour, and which a grid of samples would step over."""
+"""The points at which a formula changes its behaviour, and which samples would step over."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,20 +7,16 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from kgen.certify import sampling
 from kgen.certify.reference import SIGNS
 from kgen.ir.dtypes import DType, Floats
-from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
-from kgen.ir.node import Node, var
+from kgen.ir.node import Node
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.numerics import balls, limits
-from kgen.plan.expand import expand_all
+from kgen.plan.program import X
 from kgen.symbolic.algebra import ADDITIVE, rational
 from kgen.symbolic.differentiate import differentiate
-from kgen.targets.machine import Machine
 
-X = var("x")
 _MOST_ROOTS = 10
 _MOST_CORNERS = 40
 
@@ -35,7 +31,7 @@ class Landmark:
 
 
 def find_landmarks(formula: Node, undefined: Node, grid: Floats, dtype: DType) -> list[Landmark]:
-    """Zero, the corners, and the roots of sums and of the slope that are nearest to zero."""
+    """Zero, the corners, and the roots of sums and calls that are nearest to zero."""
     nodes = walk([formula, undefined])
     corners = [
         node.args[0] if node.op is Op.ABS else node.args[0] - node.args[1]
@@ -45,7 +41,7 @@ def find_landmarks(formula: Node, undefined: Node, grid: Floats, dtype: DType) -
     corners += [node.args[-1] for node in nodes if node.op is Op.CALL and node.value in SIGNS]
     below = [node.args[1] for node in nodes if node.op is Op.DIV and node.args[1].variables]
     sums = [node for node in nodes if node.variables and node.op in (*ADDITIVE, Op.CALL)]
-    sums += [differentiate(node, "x") for node in (formula, *below)]  # these change sign at a double root
+    sums += [differentiate(node, "x") for node in below]  # these change sign at a double root
     x = grid[(np.abs(grid) > 2.0**-40) & (np.abs(grid) < 2.0**40)]
     with balls.precision(192):
         x = np.concatenate([x[x < 0][::3], [0.0], x[x > 0][::3]])
@@ -97,25 +93,3 @@ def _changes(signs: Any) -> list[tuple[int, int]]:
 
 def _root(node: Node, low: float, high: float) -> Any | None:
     return limits.root(lambda x: balls.evaluate([node], {"x": x})[node], low, high)
-
-
-def range_edges(formula: Node, grid: Floats, m: Machine) -> Floats:
-    """Floats close on both sides of where a step of the formula overflows or underflows."""
-    steps = expand_all(formula, m, {X: var("x", m.dtype)})
-    outputs = [step for node, step in steps.items() if node.variables and not node.is_condition]
-
-    def changes(x: Floats) -> Any:
-        sizes = np.abs(evaluate(outputs, {"x": x.ravel()}, m.target)).reshape(len(outputs), *x.shape)
-        kinds = np.isinf(sizes) + 2 * (sizes == 0)
-        return np.any(kinds[..., 1:] != kinds[..., :-1], axis=0)
-
-    (places,) = np.nonzero(
-        changes(grid) & (np.abs(grid[1:]) > m.dtype.tiny) & (np.abs(grid[:-1]) > m.dtype.tiny)
-    )
-    low, high = grid[places[:32]], grid[places[:32] + 1]
-    rows = np.arange(len(low))
-    for _ in range(3 if len(low) else 0):
-        x = sampling.between(low, high, 32)
-        place = changes(x).argmax(axis=1)
-        low, high = x[rows, place], x[rows, place + 1]
-    return np.concatenate([low, high])

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 from flint import arb
 
+from kgen.certify.certifier import Span
 from kgen.ir.dtypes import Floats
 from kgen.ir.ops import LONGEST_INLINE_PATH
 from kgen.numerics import limits
-from kgen.search.layouts import Even, Layout, covering
+from kgen.plan.layouts import Even, Layout, covering
+from kgen.search.assemble import Core, Line
 from kgen.search.rationals import rational
-from kgen.search.survey import Span, Survey
-from kgen.search.tables import Grid, Table
+from kgen.search.survey import Survey
+from kgen.search.tables import Grid, Polynomials
 from kgen.search.traffic import Traffic
-from kgen.search.whole import Core, Whole
 from kgen.search.windows import Window, windows
 from kgen.targets.cost import branch_cost
 
@@ -26,9 +27,9 @@ _LEAST_QUOTIENT_COST = {32: 16, 64: 26}
 _MOST_TRIALS = 8
 
 
-def propose(whole: Whole, traffic: Traffic, even_or_odd: bool) -> list[tuple[float, Core]]:
+def propose(line: Line, traffic: Traffic, even_or_odd: bool) -> list[tuple[float, Core]]:
     """The cheapest first."""
-    survey, (low, high) = whole.survey, _useful_span(whole, traffic)
+    survey, (low, high) = line.survey, _useful_span(line, traffic)
     if not low < high or max(-low, high) > 64 * (high - low):
         return []
     middle = min(max(traffic.centre if abs(traffic.centre) > 4 else 0.0, low), high)
@@ -40,30 +41,30 @@ def propose(whole: Whole, traffic: Traffic, even_or_odd: bool) -> list[tuple[flo
     root = _root_at_zero(survey, 1 if high > 0 else -1) if low <= 0 <= high else 0
 
     best_of_kind: dict[object, tuple[float, Core]] = {}
-    found = [w for w in _windows(whole, spans, middle, root) if _worthwhile(w, whole, traffic)]
+    found = _worthwhile(list(_windows(line, spans, middle, root)), line, traffic)
     for estimate, window in sorted(
-        zip(_estimates(found, whole, traffic), found, strict=True), key=lambda each: each[0]
+        zip(_estimates(found, line, traffic), found, strict=True), key=lambda each: each[0]
     ):
         best_of_kind.setdefault((window.table, window.terms, window.tail is None), (estimate, window))
     ranked = list(best_of_kind.values())[:_MOST_TRIALS]
     if not ranked or ranked[0][0] > _LEAST_QUOTIENT_COST[survey.m.dtype.bits]:
-        quotients = [each for span in spans[:2] if (each := rational(survey, *span, root, even_or_odd))]
-        quotients += whole.fading_cores(low, high, root)
-        ranked += zip(_estimates(quotients, whole, traffic), quotients, strict=True)
+        quotients = [each for span in spans if (each := rational(survey, *span, root, even_or_odd))]
+        quotients += line.fading_cores(low, high, root)
+        ranked += zip(_estimates(quotients, line, traffic), quotients, strict=True)
     return sorted(ranked, key=lambda each: each[0])
 
 
-def _useful_span(whole: Whole, traffic: Traffic) -> Span:
-    """The likeliest stretch that has no corner, and that neither end covers."""
+def _useful_span(line: Line, traffic: Traffic) -> Span:
+    """The likeliest interval that has no corner, and that neither end covers."""
     reaches = []
-    for side, bound in whole.bounds.items():
+    for side, bound in line.bounds.items():
         reach = min(max(_FAR, side * traffic.centre + _FAR * traffic.scale), side * bound)
-        end = whole.ends.get(side)
+        end = line.ends.get(side)
         reaches.append(end.start if end and side * end.start < 1.5 * reach else side * reach)
     low, high = reaches
-    cuts = [low, *(corner for corner in whole.survey.corners if low < corner < high), high]
+    cuts = [low, *(corner for corner in line.survey.corners if low < corner < high), high]
     best = int(traffic.mean(traffic.mass(cuts[:-1], cuts[1:])).argmax())
-    return _inside(whole.survey, cuts[best], 1), _inside(whole.survey, cuts[best + 1], -1)
+    return _inside(line.survey, cuts[best], 1), _inside(line.survey, cuts[best + 1], -1)
 
 
 def _inside(survey: Survey, cut: float, step: int) -> float:
@@ -83,19 +84,19 @@ def _root_at_zero(survey: Survey, side: int) -> int:
     return 1 if absolute else min(max(int(limits.order(survey.curve, arb(0), side) or 1), 1), 4)
 
 
-def _windows(whole: Whole, spans: list[Span], middle: float, root: int) -> Iterator[Window]:
-    survey, m = whole.survey, whole.survey.m
+def _windows(line: Line, spans: list[Span], middle: float, root: int) -> Iterator[Window]:
+    survey, m = line.survey, line.survey.m
     sizes = [size * 8 // m.dtype.bits for size, _ in m.target.tables]
     loose = (survey.contract.tolerance or 0) > 1e-4
     most_terms = (7 if loose else 7 + m.dtype.bits // 5) + 2 * (sizes[0] <= 4)  # few pieces need more
     # A tail that dies away soon can lie in the table too, as logarithms.
     tails = {
-        end.start: side for side, end in whole.ends.items() if end.constant == 0 and end.start and not loose
+        end.start: side for side, end in line.ends.items() if end.constant == 0 and end.start and not loose
     }
     for layout, (low, high) in _layouts(spans, middle, sizes).items():
         grid = Grid(survey, layout, low, high, most_terms=most_terms)
         for power in sorted({0, root}):
-            yield from windows(Table(grid, power, root), [1, *sizes], tails.get(low) or tails.get(high))
+            yield from windows(Polynomials(grid, power, root), [1, *sizes], tails.get(low) or tails.get(high))
 
 
 def _layouts(spans: list[Span], middle: float, sizes: list[int]) -> dict[Layout, Span]:
@@ -112,27 +113,29 @@ def _layouts(spans: list[Span], middle: float, sizes: list[int]) -> dict[Layout,
     return layouts
 
 
-def _worthwhile(window: Window, whole: Whole, traffic: Traffic) -> bool:
-    starts_at_fold = not whole.folded or 0 in window.span
-    return starts_at_fold and bool(traffic.mass(*window.span).max() > 0.45)
+def _worthwhile(found: list[Window], line: Line, traffic: Traffic) -> list[Window]:
+    """Those that hold about half of some kind of inputs, and start at 0 if they are to be mirrored."""
+    low, high = np.array([window.span for window in found]).reshape(-1, 2).T
+    wanted = (traffic.mass(low, high).max(axis=1) > 0.45) & ((low * high == 0) | (not line.symmetry))
+    return list(compress(found, wanted))
 
 
-def _estimates(cores: Sequence[Core], whole: Whole, traffic: Traffic) -> list[float]:
+def _estimates(cores: Sequence[Core], line: Line, traffic: Traffic) -> list[float]:
     """The cost of each core with what lies around it, without building either."""
     if not cores:
         return []
-    m = whole.survey.m
+    m = line.survey.m
     fast: Floats = np.array([core.cost for core in cores])[:, None]
     costs = fast
-    for side in whole.sides:
+    for side in line.sides:
         tails = [core.tail if core.tail and core.tail.side == side else None for core in cores]
         edges = np.array(
             [tail.start if tail else core.span[side > 0] for core, tail in zip(cores, tails, strict=True)]
         )
         outside = traffic.mass(edges, math.inf) if side > 0 else traffic.mass(-math.inf, edges)
-        outside *= 1 + whole.folded
-        beyond = branch_cost(outside, fast, whole.step_cost, whole.step_cost > 0.8 * LONGEST_INLINE_PATH, m)
-        if end := whole.ends.get(side):
+        outside *= 2 if line.symmetry else 1
+        beyond = branch_cost(outside, fast, line.direct_cost, line.direct_cost > 0.8 * LONGEST_INLINE_PATH, m)
+        if end := line.ends.get(side):
             beyond[side * (edges - end.start) >= 0] = end.cost
         tailed = np.array([tail is not None for tail in tails])[:, None]
         costs = (

@@ -10,8 +10,7 @@ from kgen.ir.errorfree import two_product, two_sum
 from kgen.ir.graph import walk
 from kgen.numerics import balls
 from kgen.numerics.fit import chebyshev_points, errors_by_length, least_squares, with_excess
-from kgen.search.layouts import Layout
-from kgen.search.rounding import worst_rounding
+from kgen.plan.layouts import Layout
 from kgen.search.survey import Survey
 from kgen.targets.cost import straight_cost
 
@@ -23,6 +22,10 @@ class Grid:
         self.survey, self.layout, self.low, self.high, self.most_terms = survey, layout, low, high, most_terms
         self.pieces = layout.pieces(low, high)
         centres, widths = np.array([(piece.centre, piece.width) for piece in self.pieces]).T[..., None]
+        # Where a run of pieces may start and end: rounding can send an input just into the next piece.
+        reach, lanes = widths[:, 0] * (0.5 - 2.0**-12), survey.m.dtype.numpy
+        self.starts: list[float] = np.maximum(centres[:, 0] - reach, low).astype(lanes).tolist()
+        self.ends: list[float] = np.minimum(centres[:, 0] + reach, high).astype(lanes).tolist()
         starts, ends = np.maximum(centres - widths / 2, low), np.minimum(centres + widths / 2, high)
         x = (starts + ends) / 2 + (ends - starts) / 2 * chebyshev_points(most_terms // 2 * 2 + 7)
         self.x = np.clip(x, starts, ends).astype(survey.m.dtype.numpy).astype(np.float64)
@@ -34,7 +37,7 @@ class Grid:
         self.locating_cost = straight_cost(walk(layout.locate(survey.input, survey.m)), survey.m)
 
 
-class Table:
+class Polynomials:
     """The function as x**power times a polynomial. At 0 it has a root of order `root`."""
 
     def __init__(self, grid: Grid, power: int, root: int) -> None:
@@ -52,7 +55,7 @@ class Table:
             value, weight = quotient, weight * np.abs(x)
         self._value, self._excess, self._weight = value, excess, weight
         self._usable, self.sign = grid.usable, 1.0
-        self.allowed = grid.survey.contract.fit_goal
+        self.allowed = grid.survey.allowance
 
     def terms_needed(self) -> Floats:
         """For each piece. Infinite where no polynomial will do."""
@@ -65,7 +68,7 @@ class Table:
         enough = (errors <= self.allowed) & self._usable
         return np.where(enough.any(axis=0), enough.argmax(axis=0) + 1, np.inf)
 
-    def logarithms(self, side: int) -> "Table":
+    def logarithms(self, side: int) -> "Polynomials":
         """The table of log2(abs(polynomial)) for an exponential tail, which polynomials cannot follow."""
         table, value = copy(self), self._value
         sign = float(np.sign(value[-(side > 0)].sum()))
@@ -85,12 +88,6 @@ class Table:
 
     def least(self, rows: slice) -> float:
         return float(self._value[rows].min())
-
-    def rounding(self, rows: slice, coefficients: Floats) -> Floats:
-        """Each piece's worst error from evaluation. It is large where a function falls steeply."""
-        errors = worst_rounding(coefficients, self.grid.t[rows], self.grid.survey.m) * self._weight[rows]
-        worst: Floats = errors.max(axis=1)
-        return worst
 
     def fit(self, rows: slice, terms: int) -> tuple[Floats, Floats]:
         """Each piece's coefficients and worst error."""

@@ -10,10 +10,15 @@ from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 from kgen.numerics import balls
-from kgen.search.survey import Form, Survey
+from kgen.plan.emit import emit
+from kgen.plan.methods import Guarded
+from kgen.plan.plan import Plan
+from kgen.search.survey import Survey
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
-from kgen.targets.cost import Chances, expected_cost
+from kgen.targets.cost import GUARDED_COST, Chances, branch_cost, expected_cost, waiting
+
+_GUARD_PRESENT = 3  # for the comparison, and for a long path that slows the first call
 
 
 class Traffic:
@@ -21,7 +26,7 @@ class Traffic:
 
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
-        self.centre, self.scale = _natural_scale(survey.formula)
+        self.centre, self.scale = _natural_scale(survey.function)
         physical = abs(self.centre) > 8  # such as millivolts, which are nowhere near standard
         own = (3 if physical else 1.5) * self.scale
         kinds = [(0.0, 1.0), (0.0, 4.0), (self.centre, own), (self.centre, 30 * self.scale)]
@@ -33,7 +38,7 @@ class Traffic:
         )
         self._masses = masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
         self._below = np.pad(np.cumsum(self._masses, axis=1), ((0, 0), (1, 0))).T
-
+        self._guarded = GUARDED_COST[survey.m.dtype.bits] * survey.cost(survey.direct())
         self._seen: dict[Node, Chances] = {}
 
     def mass(self, low: Any, high: Any) -> Chances:
@@ -46,8 +51,22 @@ class Traffic:
     def mean(self, costs: Floats) -> Any:
         return (costs * self._shares).sum(axis=-1)
 
-    def cost(self, form: Form) -> float:
-        return float(self.mean(expected_cost(form.build(self.survey.input), self.survey.m, self.chances)))
+    def cost(self, plan: Plan, growing: bool = False) -> float:
+        """On average. In a kernel for latency, the cycles from input to result count too.
+
+        Remedies will lengthen the rare path of a `growing` plan, and its lanes may then be queued for less.
+        """
+        m, guarded = self.survey.m, self._guarded
+        if isinstance(plan.usual, Guarded):
+            return guarded
+        root = emit(plan, m)
+        costs = min((expected_cost(root, m, self.chances, long) for long in {False, growing}), key=self.mean)
+        costs = costs + (waiting(root, m, self.chances) if m.latency else 0)
+        for each in plan.intervals:
+            if isinstance(each.method, Guarded):
+                chances = self.mass(each.low, each.high) * (2 if plan.symmetry else 1)
+                costs = costs + _GUARD_PRESENT + branch_cost(chances, costs, guarded, True, m)
+        return float(self.mean(costs))
 
     def chances(self, mask: Node) -> Chances:
         if mask not in self._seen:

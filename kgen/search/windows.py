@@ -1,33 +1,25 @@
 """The runs of a table's pieces that fit in registers, as candidates for the hot path."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import mul
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from kgen import functions as fn
 from kgen.ir.dtypes import Floats
-from kgen.ir.node import Node
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
-from kgen.plan.expand import expand
-from kgen.search.landmarks import X
-from kgen.search.layouts import Piece
-from kgen.search.survey import Form
-from kgen.search.tables import Table
+from kgen.plan.layouts import Piece
+from kgen.plan.methods import Logarithms, Table
+from kgen.search.tables import Polynomials
 from kgen.targets.cost import lookup_cost
-
-_OVERLAP = 2.0**-12  # of a piece; rounding may send an input that far into the next one
 
 
 @dataclass(frozen=True)
 class Tail:
     """The outer pieces on one side, which hold logarithms."""
 
-    table: Table
+    table: Polynomials
     rows: slice
     side: int
 
@@ -39,21 +31,19 @@ class Tail:
     def start(self) -> float:
         return self.first.centre - self.side * self.first.width / 2
 
-    def power_of_two(self, y: Node) -> Node:
-        """The tail ends before the subnormal numbers do, so this needs no guards."""
-        m = self.table.grid.survey.m
-        room = m.dtype.bias - m.dtype.fraction_bits
-        least = max(self.table.least(self.rows) - 1, -m.dtype.bias - m.dtype.fraction_bits - 2)
-        return self.table.sign * expand(
-            fn.exp2(X), replace(m, relaxed=True), {X: y}, {X: Range(least, room - 9)}
-        )
+    def logarithms(self) -> Logarithms:
+        """The tail ends before the subnormal numbers do, so its power of 2 needs no clamps."""
+        dtype = self.table.grid.survey.m.dtype
+        least = max(self.table.least(self.rows) - 1, -dtype.bias - dtype.fraction_bits - 2)
+        exponents = Range(least, dtype.bias - dtype.fraction_bits - 9)
+        return Logarithms(self.rows.stop - self.rows.start, self.side, self.table.sign, exponents)
 
 
 @dataclass(frozen=True)
 class Window:
     """A run of a table's pieces that fits in registers."""
 
-    table: Table
+    table: Polynomials
     rows: slice
     terms: int
     tail: Tail | None = None
@@ -62,15 +52,9 @@ class Window:
     def count(self) -> int:
         return int(self.rows.stop - self.rows.start)
 
-    @cached_property
+    @property
     def span(self) -> tuple[float, float]:
-        grid, reach = self.table.grid, 0.5 - _OVERLAP
-        first, last = grid.pieces[self.rows.start], grid.pieces[self.rows.stop - 1]
-        low, high = (
-            max(grid.low, first.centre - reach * first.width),
-            min(grid.high, last.centre + reach * last.width),
-        )
-        return grid.survey.m.dtype.round(low), grid.survey.m.dtype.round(high)
+        return self.table.grid.starts[self.rows.start], self.table.grid.ends[self.rows.stop - 1]
 
     @property
     def cost(self) -> float:
@@ -79,46 +63,20 @@ class Window:
         chain = 4 * max(self.terms - 3, 0).bit_length() if m.latency else 0  # the levels of Estrin's scheme
         return (self.terms - 1) * (1 if m.target.has(Op.FMA) else 1.6) + self.table.power + lookups + chain
 
-    def form(self, end: Callable[[Node, Node], Node]) -> Form | None:
-        """None if rounding the coefficients costs too much. `end(x, y)` finishes a tail beyond the table."""
-        grid, tail, power = self.table.grid, self.tail, self.table.power
+    def method(self) -> Table | None:
+        """None if rounding the coefficients costs too much."""
+        grid, tail = self.table.grid, self.tail
         coefficients, errors = self.table.fit(self.rows, self.terms)
-        rounding = self.table.rounding(self.rows, coefficients)
         if tail:
             outer = slice(tail.rows.start - self.rows.start, tail.rows.stop - self.rows.start)
             coefficients[outer], errors[outer] = tail.table.fit(tail.rows, self.terms)
-            rounding[outer] = tail.table.rounding(tail.rows, coefficients[outer])
-        overall = (errors + rounding).max() + power  # each factor of x rounds by up to a unit
-        if not (errors.max() <= 1.15 * self.table.allowed and overall <= grid.survey.contract.bound):
+        if not errors.max() <= 1.15 * self.table.allowed:
             return None
-        m, pieces, bounds = grid.survey.m, grid.pieces[self.rows], self._bounds(errors)
-        entries = np.zeros((1 << (self.count - 1).bit_length(), self.terms))
-        entries[[piece.number % len(entries) for piece in pieces]] = coefficients
+        pieces, terms = tuple(grid.pieces[self.rows]), tuple(map(tuple, coefficients.tolist()))
+        logarithms = tail.logarithms() if tail else None
+        return Table(grid.layout, pieces, terms, self.table.power, logarithms, self._bounds(errors))
 
-        def finish(y: Node, x: Node) -> Node:
-            return reduce(mul, [x] * power, y)
-
-        def build(x: Node) -> Node:
-            index, t = grid.layout.locate(x, m) if self.count > 1 else (x, x - pieces[0].centre)
-            y = m.label(
-                m.polynomial(t, [m.lookup(column, index) for column in entries.T.tolist()]),
-                "the fitted polynomial",
-            )
-            if self.count > 1:
-                m.label(index, "the piece that the input falls in")
-            usual = replace(m, ranges={}).clamp(finish(y, x), *bounds)
-            if not tail:
-                return usual
-
-            slow = m.label(finish(tail.power_of_two(y), x), "in the tail, the pieces hold logarithms")
-            return m.rarely(grid.layout.reaches(x, tail.first, tail.side, m), end(x, slow), usual)
-
-        what = f"{self.count} polynomials on pieces {grid.layout}," if self.count > 1 else "a polynomial"
-        what += f" of degree {self.terms - 1}" + {0: "", 1: ", times x"}.get(power, f", times x**{power}")
-        what += f"; logarithms from {tail.start:.6g} outwards" if tail else ""
-        return Form(build, (f"from {self.span[0]:.6g} to {self.span[1]:.6g}: {what}",))
-
-    def _bounds(self, errors: Floats) -> tuple[float, float]:
+    def _bounds(self, errors: Floats) -> Range:
         """The bounds of the function that this fit could overstep. Under half an ULP is rounded away."""
         survey, samples = self.table.grid.survey, self.table.grid.samples[self.rows]
         reach = (1.1 * errors[:, None] + 2 * self.table.power) * samples.unit
@@ -127,10 +85,10 @@ class Window:
             beyond = side * ((samples.value - bound) + samples.excess) + reach
             crosses = (beyond > abs(bound) * survey.m.dtype.epsilon / 4) & (self.table.grid.x[self.rows] != 0)
             found.append(bound if (crosses & samples.known).any() else side * math.inf)
-        return found[0], found[1]
+        return Range(*found)
 
 
-def windows(table: Table, sizes: list[int], tail_side: int | None) -> Iterator[Window]:
+def windows(table: Polynomials, sizes: list[int], tail_side: int | None) -> Iterator[Window]:
     """For each degree and size, every longest run of pieces that it fits."""
     needed = table.terms_needed()
     logarithms = table.logarithms(tail_side) if tail_side else table

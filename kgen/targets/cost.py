@@ -36,7 +36,9 @@ _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dic
 _MISPREDICTION = 8
 _LOOKAHEAD = 75  # cycles of a dependency chain that interleaved vectors hide
 
+_RESTART = 24  # cycles of the chain that a mispredicted branch loses
 _VECTORS_PER_BRANCH = 4
+GUARDED_COST = {32: 4, 64: 50}  # times that of the formula step by step, by the bits of the type
 
 
 def lookup_cost(entries: int, m: Machine) -> float:
@@ -87,8 +89,8 @@ def usual_path(root: Node, computed: frozenset[Node] = frozenset()) -> list[Node
     return [node for node in nodes if node in needed and node not in computed]
 
 
-def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) -> Floats:
-    """For each kind of input, given the chances that a mask holds in a lane."""
+def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances], long: bool = False) -> Floats:
+    """For each kind of input, given the chances that a mask holds. Rare paths may be taken as `long`."""
     path = usual_path(root)
     fast, computed = straight_cost(path, m), frozenset(path)
     total = np.array(fast + depth(root) / 2 if m.latency else fast * _idling(root))
@@ -104,12 +106,25 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances]) ->
                 if (chances(m.convert(node.args[0]) & m.convert(mask)) > chances(mask) / 32).any()
             ]
             run = dict.fromkeys(node for arm in (slow, *likely) for node in usual_path(arm, computed))
-            queued = operations(nodes) > LONGEST_INLINE_PATH
+            queued = long or operations(nodes) > LONGEST_INLINE_PATH
             extra = straight_cost(list(run), m)
             if not queued and not m.latency:  # it lengthens the chain of the whole vector
                 extra += (fast + extra) * max(_idling(slow) - _idling(root), 0)
             total = total + branch_cost(chances(mask), fast, extra, queued, m)
     return total
+
+
+def waiting(root: Node, m: Machine, chances: Callable[[Node], Chances]) -> Floats:
+    """The cycles from the input to the result, for each kind of input."""
+    cycles = np.array(depth(root))
+    for branch in usual_path(root):
+        if branch.op is Op.RARELY:
+            taken, longer = (
+                in_some_lane(chances(branch.args[0]), m),
+                max(depth(branch.args[1]) - depth(branch), 0),
+            )
+            cycles = cycles + taken * longer + _RESTART * np.minimum(taken, 1 - taken)
+    return cycles
 
 
 def _idling(root: Node) -> float:

@@ -4,6 +4,7 @@ import pytest
 import kgen
 from kgen.activations import silu, swiglu
 from kgen.api import check
+from kgen.passes.pipeline import prepared
 
 
 def planted(error):
@@ -55,3 +56,32 @@ def test_the_exhaustive_check_finds_a_single_wrong_float():
 def test_an_exhaustive_check_needs_one_float32_operand():
     with pytest.raises(ValueError, match="one operand"):
         swiglu.check(exhaustive=True)
+
+
+def test_a_steep_wave_is_not_taken_for_a_jump():
+    f = kgen.activation(lambda x: kgen.sin(x))
+
+    def run(request):
+        g = f.grad if request.derivatives[0] else f
+        return lambda x: [g(x) + np.float32(1e-5) * (x.dtype == "float32") * (x == 1000)]
+
+    request = f.request()
+    sweep = check._Sweep(request, 0, *prepared(request.formulas[0], (), request), run)
+    error, point = sweep._worst_of_block(int(np.float32(1000).view("uint32")))
+    assert error > 100 and point == 1000
+
+
+@pytest.mark.parametrize("names", [(), ("x",)])
+def test_a_wrong_rewrite_is_found(monkeypatch, names):
+    """The kernel agrees with the rewritten formula, but that is not the one that was written."""
+    other = kgen.activation(lambda x: x / (1 + kgen.exp(-1.001 * x)))
+    monkeypatch.setattr(check, "prepared", lambda _, *rest: prepared(other.request().formulas[0], *rest))
+    run = other.grad if names else other
+    assert not check.check(silu.request(derivatives=(names,)), lambda _: lambda x: [run(x)], False).passed
+
+
+def test_what_cannot_be_judged_is_counted_apart():
+    request = kgen.activation(lambda x: kgen.cos(kgen.exp(kgen.exp(x * x + 20)))).request()
+    report = check.check(request, lambda _: lambda x: [np.zeros_like(x)], exhaustive=False)
+    assert not report.passed
+    assert report.undecided > 100 * report.verdicts[0].samples

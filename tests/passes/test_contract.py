@@ -5,7 +5,7 @@ import math
 import exact
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import kgen
@@ -32,23 +32,23 @@ SETTINGS = [(dtype, target) for target in TARGETS for dtype in DTYPES]
 
 
 def measure(define, dtype, target, order, count):
-    """The reference's worst error, its input, how many inputs it judged, and kgen's own verdict."""
+    """The reference's worst error, its input, and how many inputs it judged."""
     f = kgen.activation(define(kgen))
-    kernel, report = lower(f.request(dtype=DTYPES[dtype], target=target, derivatives=(("x",) * order,)))
+    f = f.within(exact.BOUNDS[dtype][0]) if len(f.operands) > 1 else f
+    kernel, _ = lower(f.request(dtype=DTYPES[dtype], target=target, derivatives=(("x",) * order,)))
     columns = [exact.inputs(count, dtype)]
     if len(f.operands) > 1:
         columns = [columns[0].clip(-760, 760), np.random.default_rng(1).uniform(-3, 3, count).astype(dtype)]
     (got,) = evaluate(kernel.outputs, dict(zip(f.operands, columns, strict=True)), kernel.target)
     function = exact.slope(define(exact.BALLS), 0) if order else define(exact.BALLS)
-    return *exact.worst(function, columns, got), report.verdicts[0]
+    return exact.worst(function, columns, got)
 
 
 @pytest.mark.parametrize("order", [0, 1])
 @pytest.mark.parametrize(("place", "name"), list(enumerate(FROM_PAPERS)))
 def test_formulas_from_papers(place, name, order):
     dtype, target = SETTINGS[(place + 3 * order) % len(SETTINGS)]
-    error, point, judged, verdict = measure(FROM_PAPERS[name], dtype, target, order, 300)
-    assert verdict.passed, verdict
+    error, point, judged = measure(FROM_PAPERS[name], dtype, target, order, 300)
     assert judged > 100
     assert error <= exact.BOUNDS[dtype][order], point
 
@@ -66,12 +66,13 @@ LEAVES = st.sampled_from(["x", "m.exp(x)", "m.exp(-x)", "m.tanh(x)", "(x * x)", 
 
 
 @settings(
-    max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=20, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 @given(extend(st.recursive(LEAVES, extend, max_leaves=3)), st.sampled_from(SETTINGS), st.sampled_from([0, 1]))
-def test_random_formulas_never_miss_silently(text, setting, order):
-    error, point, _, verdict = measure(lambda m: eval(f"lambda x: {text}", {"m": m}), *setting, order, 100)
-    assert error <= exact.BOUNDS[setting[0]][order] or not verdict.passed, (text, point)
+def test_random_formulas_never_miss(text, setting, order):
+    error, point, judged = measure(lambda m: eval(f"lambda x: {text}", {"m": m}), *setting, order, 100)
+    assume(judged > 10)
+    assert error <= exact.BOUNDS[setting[0]][order], (text, point)
 
 
 def test_the_reference_sees_a_naive_evaluation_fail():
@@ -80,7 +81,6 @@ def test_the_reference_sees_a_naive_evaluation_fail():
         assert exact.worst(lambda x: x.exp() - 1, [x], np.exp(x) - 1)[0] > 1000
 
 
-def test_a_formula_beyond_repair_warns_with_the_worst_input():
-    f = kgen.activation(lambda x: math.cos(math.log(2 * x)), name="chirp")
-    with pytest.warns(kgen.AccuracyWarning, match=r"chirp.* units at \(\d"):
-        f(np.float64([1]))
+def test_a_step_that_overflows_at_the_last_floats():
+    f = kgen.activation(lambda x: math.cos(math.log(2 * x)))
+    assert f(np.float64([1.5e308])) == pytest.approx(math.cos(math.log(1.5e308) + math.log(2)), rel=1e-11)

@@ -124,10 +124,12 @@ def test_another_process_gets_the_same_kernel():
     ]
 
 
-def test_explain_says_what_was_repaired_and_where():
-    text = kgen.activation(lambda x: x * x / (1 + x * x)).explain()
-    assert "to inf: the constant 1" in text
-    assert "units at" in text
+def test_explain_says_what_is_proved_enumerated_and_guarded():
+    proved, guarded = (
+        kgen.activation(f).explain() for f in (lambda x: x / (1 + x * x), lambda x: math.cos(3 * x))
+    )
+    assert "proved" in proved and "enumerated" in proved and "guarded" not in proved
+    assert "guarded" in guarded
 
 
 def test_a_long_formula_is_lowered():

@@ -1,4 +1,4 @@
-"""Ways to cut a stretch of inputs into pieces that a few instructions can tell apart.
+"""Ways to cut an interval into pieces that a few instructions can tell apart.
 
 Zero is always the centre of a piece, so that a function which vanishes there keeps its relative accuracy.
 """
@@ -6,8 +6,10 @@ Zero is always the centre of a piece, so that a function which vanishes there ke
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
+from kgen.ir.dtypes import DType
 from kgen.ir.node import Node, apply
 from kgen.ir.ops import Op
 from kgen.targets.machine import Machine
@@ -29,9 +31,12 @@ class Even:
     def __str__(self) -> str:
         return f"of width {self.width:g}"
 
+    def numbers(self, low: float, high: float) -> range:
+        """Those of the pieces that cover an interval."""
+        return range(math.floor(low / self.width + 0.5), math.ceil(high / self.width - 0.5) + 1)
+
     def pieces(self, low: float, high: float) -> list[Piece]:
-        first, last = math.floor(low / self.width + 0.5), math.ceil(high / self.width - 0.5)
-        return [Piece(k, k * self.width, self.width) for k in range(first, last + 1)]
+        return [Piece(k, k * self.width, self.width) for k in self.numbers(low, high)]
 
     def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
         """The piece's number, and the exact distance from its centre."""
@@ -43,6 +48,10 @@ class Even:
         if m.target.has(Op.REDUCE) and -14 <= exponent <= 1:
             return x + magic, apply(Op.REDUCE, x, value=1 - exponent)
         return x + magic, x - ((x + magic) - magic)
+
+    def overlap(self, piece: Piece, dtype: DType) -> float:
+        """How far beyond the piece's edge the rounding in `locate` can misplace an input."""
+        return 0 if self._round else dtype.epsilon * (abs(piece.centre) + piece.width)
 
     def reaches(self, x: Node, piece: Piece, side: int, m: Machine) -> Node:
         """Whether `locate` gives this piece, or one further to that side."""
@@ -68,18 +77,22 @@ class Widening:
     def __str__(self) -> str:
         return "of growing width"
 
+    def numbers(self, low: float, high: float) -> range:
+        first, last = (_leading(self.offset + self.side * x, self.bits) for x in (low, high))
+        return range(first, last + self.side, self.side)
+
     def pieces(self, low: float, high: float) -> list[Piece]:
-        first, last = sorted(_leading(self.offset + self.side * x, self.bits) for x in (low, high))
-        spans = {number: _span(number, self.bits) for number in range(first, last + 1)}
-        return [Piece(n, self.side * (middle - self.offset), width) for n, (middle, width) in spans.items()][
-            :: self.side
-        ]
+        spans = {number: _span(number, self.bits) for number in self.numbers(low, high)}
+        return [Piece(n, self.side * (middle - self.offset), width) for n, (middle, width) in spans.items()]
 
     def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
         dropped, shifted = m.dtype.fraction_bits - self.bits, self._shifted(x)
         middle = m.splice(shifted, -1 << dropped, m.bits(1 << dropped - 1))
         centre = middle - self.offset if self.side > 0 else self.offset - middle
         return apply(Op.SHIFT_RIGHT, shifted, value=dropped), x - centre
+
+    def overlap(self, piece: Piece, dtype: DType) -> float:
+        return dtype.epsilon * (self.offset + abs(piece.centre) + piece.width)
 
     def reaches(self, x: Node, piece: Piece, side: int, m: Machine) -> Node:
         middle, width = _span(piece.number, self.bits)
@@ -106,15 +119,15 @@ def _span(number: int, bits: int) -> tuple[float, float]:
 
 
 def covering(low: float, high: float, size: int) -> Iterator[Layout]:
-    """Of each kind, the finest layout that covers the stretch with `size` pieces."""
+    """Of each kind, the finest layout that covers the interval with `size` pieces."""
     margin = (high - low) / 1024
     low, high = low - margin * bool(low), high + margin * bool(high)
     exponent = math.frexp((high - low) / size)[1]
     widths = (Even(math.ldexp(digits, exponent - 6)) for digits in range(32, 256))
-    yield next(layout for layout in widths if len(layout.pieces(low, high)) <= size)
+    yield next(layout for layout in widths if len(layout.numbers(low, high)) <= size)
     side, near = (1, -low) if high > -low else (-1, high)
     if low <= 0 <= high and near < 0.6 * (high - low - near):
         for bits in range(max(size.bit_length() - 4, 0), size.bit_length() - 1):
             numbers = range(_leading(max(near, margin), bits) + 1, _leading(16 * (high - low), bits))
             layouts = (Widening(bits, _span(number, bits)[0], side) for number in numbers)
-            yield from [layout for layout in layouts if len(layout.pieces(low, high)) <= size][:1]
+            yield from islice((each for each in layouts if len(each.numbers(low, high)) <= size), 1)

@@ -1,0 +1,142 @@
+"""A plan's kernel: the usual method, and the other intervals behind as few comparisons as will do."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import and_, or_
+
+import numpy as np
+
+from kgen.ir.evaluate import evaluate
+from kgen.ir.graph import walk
+from kgen.ir.node import Node, equal, maximum, minimum, select, truth, var
+from kgen.ir.ranges import Range
+from kgen.numerics.floats import beside
+from kgen.plan.methods import Guarded, Method, Provable, Table
+from kgen.plan.plan import Interval, Plan
+from kgen.targets.cost import operations
+from kgen.targets.machine import Machine
+
+_FAR = 40  # beyond this on both sides, one comparison of abs(x) serves for two
+_SELECTED = 3  # operations; a longer method on a rare path gets a branch of its own
+
+
+def emit(plan: Plan, m: Machine, guarded: Node | None = None) -> Node:
+    """The kernel node in the variable x. `guarded` is that of the guarded path, if the plan needs it."""
+    x = var("x", m.dtype)
+    emitter = _Emitter(plan, plan.symmetry.reflect(x) if plan.symmetry else x, m)
+    if isinstance(plan.usual, Guarded):
+        assert guarded and not plan.symmetry
+        return emitter.with_rare_paths(guarded)
+    y = emitter.with_rare_paths(emitter.usual(plan.usual))
+    if plan.symmetry:
+        y = plan.symmetry.restore(y, x, m, plan.mirrors_early(plan.usual, m.latency))
+    open_intervals = [each for each in plan.intervals if isinstance(each.method, Guarded)]
+    return m.rarely(emitter.mask(open_intervals), guarded, y) if guarded and open_intervals else y
+
+
+class _Emitter:
+    def __init__(self, plan: Plan, x: Node, m: Machine) -> None:
+        self.plan, self.x, self.m = plan, x, m
+        self.span = Range(plan.intervals[0].low, plan.intervals[-1].high)
+        self.others = [
+            each
+            for each in plan.intervals
+            if each.method != plan.usual and not isinstance(each.method, Guarded)
+        ]
+
+    def usual(self, method: Provable) -> Node:
+        """The usual method, with the inline intervals."""
+        x, inline = self.x, [each for each in self.others if each.inline]
+        past = [each for each in inline if isinstance(method, Table) and method.is_rare(each.low, each.high)]
+        # Where the method ends on exactly the constant that follows it, clamping the input will do.
+        clamped = [each for each in inline if each not in past and self._continues(method, each)]
+        x = reduce(self._held_short_of, clamped, x)
+        if isinstance(method, Table):
+            y = method.kernel(x, self.m, lambda y: self._selected(past, y))
+        else:
+            y = method.kernel(x, self.m)
+        return self._selected([each for each in inline if each not in past + clamped], y)
+
+    def with_rare_paths(self, usual: Node) -> Node:
+        rare = [each for each in self.others if not each.inline]
+        kernels = {each.method: self._rare_kernel(each, rare) for each in rare}
+        if not kernels:
+            return usual
+        masks = {method: self.mask([each for each in rare if each.method == method]) for method in kernels}
+        if len(kernels) == 1:
+            ((method, y),) = kernels.items()
+            return self.m.rarely(masks[method], y, usual) if y.args else select(masks[method], y, usual)
+        # The method nearest to 0 is the likeliest, and needs no test of its own.
+        by_distance = sorted(
+            rare, key=lambda each: (not kernels[each.method].args, max(each.low, -each.high))
+        )
+        likeliest, *rest = dict.fromkeys(each.method for each in by_distance)
+        slow, outside, (first, *_, last) = kernels[likeliest], self.mask(rare), rare
+        far = min(-first.high, last.low) if first.low == -last.high == -math.inf else 0
+        if far > _FAR and all(max(each.low, -each.high) >= far for each in rare):
+            slow, outside, rest = usual, abs(self.x) >= far, [likeliest, *rest]
+        for method in rest:
+            short = operations(walk([kernels[method]], stop=lambda node: node is self.x)) <= _SELECTED
+            slow = (select if short else self.m.rarely)(masks[method], kernels[method], slow)
+        return self.m.rarely(outside, slow, usual)
+
+    def mask(self, intervals: Sequence[Interval]) -> Node:
+        """Whether x lies in one of them. False for NaN."""
+        spans: list[tuple[float, float]] = []
+        for each in intervals:
+            touches = spans and beside(spans[-1][1], 1, self.m.dtype) == each.low
+            spans.append((spans.pop()[0] if touches else each.low, each.high))
+        tests = [self._within(*span) for span in spans]
+        if len(spans) > 1 and spans[0] == (-math.inf, -spans[-1][0]) and spans[-1][1] == math.inf:
+            tests = [abs(self.x) >= spans[-1][0], *tests[1:-1]]
+        return reduce(or_, tests)
+
+    def _within(self, low: float, high: float) -> Node:
+        x = self.x
+        if low == high:
+            return equal(x, low)
+        if low == -high:
+            return abs(x) <= high
+        tests = [x >= low] * (low > self.span.low) + [x <= high] * (high < self.span.high)
+        return reduce(and_, tests, truth(True, x.dtype))
+
+    def _selected(self, intervals: Sequence[Interval], y: Node) -> Node:
+        for each in intervals:
+            y = select(self.mask([each]), _kernel(each.method, self.x, self.m), y)
+        return y
+
+    def _rare_kernel(self, interval: Interval, rare: Sequence[Interval]) -> Node:
+        """A tail is held short of the 0 beyond it, where it would meet slow subnormal numbers."""
+        zeros = [
+            each for each in rare if self._level(each) == 0 and each.low < each.high and each is not interval
+        ]
+        x = reduce(self._held_short_of, zeros, self.x)
+        y = _kernel(interval.method, x, self.m)
+        return self.m.label(y, f"on a rare path: {interval.method}") if y.args and y is not x else y
+
+    def _edge(self, end: Interval) -> float:
+        """The last float before an interval that runs out to an infinity."""
+        return (
+            beside(end.low, -1, self.m.dtype) if end.high == math.inf else beside(end.high, 1, self.m.dtype)
+        )
+
+    def _held_short_of(self, x: Node, end: Interval) -> Node:
+        return (minimum if end.high == math.inf else maximum)(self._edge(end), x)
+
+    def _level(self, end: Interval) -> float | None:
+        """The constant of an interval that runs out to one infinity."""
+        level = _kernel(end.method, self.x, self.m).number if math.isinf(end.low + end.high) else None
+        return None if level is None else float(level)
+
+    def _continues(self, method: Provable, end: Interval) -> bool:
+        x, level = var("x", self.m.dtype), self._level(end)
+        if level is None:
+            return False
+        (at_edge,) = evaluate([method.kernel(x, self.m)], {"x": np.array([self._edge(end)])}, self.m.target)
+        return bool(at_edge[0] == level)
+
+
+def _kernel(method: Method, x: Node, m: Machine) -> Node:
+    assert not isinstance(method, Guarded)
+    return method.kernel(x, m)

@@ -1,0 +1,251 @@
+"""The ways to compute a function on an interval, as plain data.
+
+A method gives its kernel, and states as `Claim`s what that kernel computes. The certifier tests the claims.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import mul
+from typing import TypeAlias
+
+import numpy as np
+
+from kgen import functions as fn
+from kgen.ir.dtypes import FLOAT64, Floats
+from kgen.ir.node import Node, var
+from kgen.ir.ranges import Range
+from kgen.ir.text import as_text
+from kgen.plan.clamps import with_clamps
+from kgen.plan.growth import without_growth
+from kgen.plan.layouts import Layout, Piece
+from kgen.plan.program import X, as_program, realize
+from kgen.symbolic.algebra import raised
+from kgen.symbolic.conditionals import specialize
+from kgen.symbolic.stabilize import stabilize
+from kgen.targets.machine import Machine
+
+_ANY = Range()
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """From each `low` to its `high`, the kernel computes `program`, with that row of `parameters`."""
+
+    program: Node
+    low: Floats
+    high: Floats
+    relaxed: bool = True  # whether its calls are expanded on a relaxed Machine
+    parameters: dict[str, Floats] = field(default_factory=dict)
+
+
+class _OneProgram:
+    """A method that is the same program all over its interval."""
+
+    relaxed = True
+    span = _ANY  # its expansions leave out what only other inputs need
+    bounds = _ANY  # the result is clamped to these
+
+    def program(self, x: Node, m: Machine) -> Node:
+        raise NotImplementedError
+
+    def claims(self, low: float, high: float, m: Machine) -> list[Claim]:
+        if not Range(low, high).within(self.span.low, self.span.high):
+            return []
+        program = self.program(var("x", m.dtype), replace(m, ranges={}, labels={}))
+        return [Claim(program, np.array([low]), np.array([high]), self.relaxed)]
+
+    def kernel(self, x: Node, m: Machine) -> Node:
+        m = replace(m, ranges={}, relaxed=self.relaxed)
+        y = realize(self.program(x, m), m)
+        return replace(m, ranges={}).clamp(y, self.bounds.low, self.bounds.high)
+
+
+@dataclass(frozen=True)
+class Direct(_OneProgram):
+    """The function's own formula, step by step, without what inputs in `span` do not need."""
+
+    function: Node
+    span: Range = _ANY
+    relaxed: bool = True
+    wide: bool = False  # in float64, for a float32 kernel
+    far: int = 0  # if it is respelt for the far end of the line on this side
+
+    def __str__(self) -> str:
+        return (
+            "the formula step by step"
+            + ", in float64" * self.wide
+            + ", with its growth taken out" * abs(self.far)
+        )
+
+    @cached_property
+    def formula(self) -> Node:
+        formula = specialize(self.function, {X: self.span})
+        formula = formula if formula is self.function else stabilize(formula)
+        return without_growth(formula, self.far) if self.far else formula
+
+    def program(self, x: Node, m: Machine) -> Node:
+        inner = replace(m, dtype=FLOAT64) if self.wide else m
+        return m.convert(as_program(self.formula, inner.convert(x), inner, self.span))
+
+    def kernel(self, x: Node, m: Machine) -> Node:
+        return with_clamps(super().kernel(x, m), x, m)
+
+
+@dataclass(frozen=True)
+class Substitute(_OneProgram):
+    """Another formula, which is close to the function: a constant, an asymptote or a series."""
+
+    formula: Node
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def program(self, x: Node, m: Machine) -> Node:
+        return as_program(self.formula, x, m, Range())
+
+
+@dataclass(frozen=True)
+class Shape:
+    """envelope * (the sum of x**k * P[k](variable) over `powers`) / Q(variable), with formulas in x."""
+
+    variable: Node
+    powers: range
+    envelope: Node | None = None
+
+
+@dataclass(frozen=True)
+class Rational(_OneProgram):
+    """A shape with its coefficients: those of each P `above`, and those of Q `below`."""
+
+    shape: Shape
+    above: tuple[tuple[float, ...], ...]
+    below: tuple[float, ...]
+    span: Range = _ANY
+    echo: float = 0  # Q also has this multiple of the numerator, so that the two share their rounding errors
+    bounds: Range = _ANY
+
+    def __str__(self) -> str:
+        envelope, above = self.shape.envelope, len(self.above[0]) - 1
+        below = above + 1 if self.echo else len(self.below) - 1
+        what = f"{as_text(envelope)} times " if envelope else ""
+        what += "a quotient of polynomials" if below else "a polynomial"
+        return f"{what} of degree {max(above, below)} in {as_text(self.shape.variable)}"
+
+    def program(self, x: Node, m: Machine) -> Node:
+        shape = self.shape
+        v = as_program(shape.variable, x, m, self.span)
+        above, below = m.polynomial(x, [m.polynomial(v, p) for p in self.above]), m.polynomial(v, self.below)
+        above = above * as_program(shape.envelope, x, m, self.span) if shape.envelope else above
+        below = m.fma(above, self.echo, below) if self.echo else below
+        return m.label(above * raised(x, shape.powers[0]) / below, "the fitted quotient")
+
+
+@dataclass(frozen=True)
+class Logarithms:
+    """The outer `count` pieces of a table on one `side`, where the function is `sign * 2**polynomial`."""
+
+    count: int
+    side: int
+    sign: float
+    exponents: Range
+
+
+@dataclass(frozen=True)
+class Table:
+    """x**power times a polynomial for each piece of a layout, with the coefficients in vector registers."""
+
+    layout: Layout
+    pieces: tuple[Piece, ...]
+    coefficients: tuple[tuple[float, ...], ...]  # for each piece, in the distance from its centre
+    power: int = 0
+    logarithms: Logarithms | None = None
+    bounds: Range = _ANY  # the result is clamped to these
+
+    def __str__(self) -> str:
+        count, degree = len(self.pieces), len(self.coefficients[0]) - 1
+        what = f"{count} polynomials on pieces {self.layout}," if count > 1 else "a polynomial"
+        what += f" of degree {degree}" + {0: "", 1: ", times x"}.get(self.power, f", times x**{self.power}")
+        return what + (f"; the outer {self.logarithms.count} give logarithms" if self.logarithms else "")
+
+    def claims(self, low: float, high: float, m: Machine) -> list[Claim]:
+        """A piece answers for every input that rounding may send to it."""
+        m = replace(m, ranges={}, labels={})
+        centres, reaches, overlaps = np.array(
+            [(each.centre, each.width / 2, self.layout.overlap(each, m.dtype)) for each in self.pieces]
+        ).T
+        starts, ends = centres - reaches - overlaps, centres + reaches + overlaps
+        if (
+            len(self.pieces) > 1
+            and not starts[0] + 2 * overlaps[0] < low <= high < ends[-1] - 2 * overlaps[-1]
+        ):
+            return []  # the index would wrap
+        starts[0], ends[-1] = low, high
+        starts, ends = np.maximum(starts, low), np.minimum(ends, high)
+        columns = {f"c{power}": column for power, column in enumerate(np.array(self.coefficients).T)}
+        x, centre, *terms = (var(name, m.dtype) for name in ("x", "centre", *columns))
+        y = m.polynomial(x - centre, terms)
+        outer = np.isin(np.arange(len(self.pieces)), self._outer())
+        return [
+            Claim(
+                self._times_x(program, x),
+                starts[rows],
+                ends[rows],
+                parameters={name: column[rows] for name, column in (columns | {"centre": centres}).items()},
+            )
+            for rows, program in (
+                (~outer & (starts <= ends), y),
+                (outer & (starts <= ends), self._raised(y, m)),
+            )
+            if rows.any()
+        ]
+
+    def kernel(self, x: Node, m: Machine, beyond: Callable[[Node], Node] = lambda y: y) -> Node:
+        """`beyond` finishes the rare path of the logarithms, which inputs past them take as well."""
+        m, count = replace(m, ranges={}, relaxed=True), len(self.pieces)
+        entries = np.zeros((1 << (count - 1).bit_length(), len(self.coefficients[0])))
+        entries[[piece.number % len(entries) for piece in self.pieces]] = self.coefficients
+        index, t = self.layout.locate(x, m) if count > 1 else (x, x - self.pieces[0].centre)
+        y = m.polynomial(t, [m.lookup(column, index) for column in entries.T.tolist()])
+        m.label(y, "the fitted polynomial")
+        if count > 1:
+            m.label(index, "the piece that the input falls in")
+        usual = m.clamp(self._times_x(y, x), self.bounds.low, self.bounds.high)
+        if not self.logarithms:
+            return usual
+        side = self.logarithms.side
+        slow = m.label(self._times_x(realize(self._raised(y, m), m), x), "these pieces hold logarithms")
+        return m.rarely(self.layout.reaches(x, self._first_outer(), side, m), beyond(slow), usual)
+
+    def is_rare(self, low: float, high: float) -> bool:
+        """Whether all these inputs take the path of the logarithms."""
+        side = self.logarithms.side if self.logarithms else 0
+        return bool(side) and min(side * low, side * high) >= side * self._first_outer().centre
+
+    def _first_outer(self) -> Piece:
+        return self.pieces[self._outer()[0 if self.logarithms and self.logarithms.side > 0 else -1]]
+
+    def _outer(self) -> Sequence[int]:
+        rows, outer = range(len(self.pieces)), self.logarithms
+        return [] if not outer else rows[-outer.count :] if outer.side > 0 else rows[: outer.count]
+
+    def _raised(self, y: Node, m: Machine) -> Node:
+        if not self.logarithms:
+            return y
+        return self.logarithms.sign * as_program(fn.exp2(X), y, m, self.logarithms.exponents)
+
+    def _times_x(self, y: Node, x: Node) -> Node:
+        return reduce(mul, [x] * self.power, y)
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """The guarded path, which bounds its own error at run time, and so needs no proof."""
+
+    def __str__(self) -> str:
+        return "the formula, with its error bounded at run time"
+
+
+Provable: TypeAlias = Direct | Substitute | Rational | Table
+Method: TypeAlias = Provable | Guarded

@@ -1,0 +1,108 @@
+"""A plan from a core, which is a fit where inputs are likely, and from what lies on each side of it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kgen.numerics.floats import beside
+from kgen.plan.plan import Interval, Plan
+from kgen.plan.symmetry import Symmetry
+from kgen.search.decays import Fading, decays, find_fading
+from kgen.search.ends import End, find_end
+from kgen.search.rationals import Quotient
+from kgen.search.survey import Survey
+from kgen.search.windows import Window
+
+Core: TypeAlias = Window | Quotient
+
+_STOPPING_COST = 3  # of a clamp, a comparison and a select
+
+
+class Line:
+    """The inputs that are computed: all of them or, by `symmetry`, those of one sign."""
+
+    def __init__(self, survey: Survey, symmetry: Symmetry | None = None) -> None:
+        self.survey, self.symmetry = survey, symmetry
+        low, high = (symmetry.computed.low, symmetry.computed.high) if symmetry else (-math.inf, math.inf)
+        self.bounds = {-1: low, 1: high}  # by side: -1 is below, and 1 above
+        self.sides = [side for side, bound in self.bounds.items() if math.isinf(bound)]
+        self.direct = survey.direct(low, high)
+        # For rare paths. The careful expansion of a wave can be proved over all its periods at once.
+        self.rare = replace(self.direct, relaxed=False) if survey.reference.periodic else self.direct
+
+    @cached_property
+    def ends(self) -> dict[int, End]:
+        return {side: end for side in self.sides if (end := find_end(self.survey, side))}
+
+    @cached_property
+    def fadings(self) -> dict[int, Fading]:
+        vanishing = [side for side, end in self.ends.items() if end.constant == 0]
+        return {side: fading for side in vanishing if (fading := find_fading(self.survey, side))}
+
+    @cached_property
+    def direct_cost(self) -> float:
+        return self.survey.cost(self.direct)
+
+    def fading_cores(self, low: float, high: float, root: int) -> Iterator[Quotient]:
+        """From where a tail reaches 0 to the other edge of the span, or on to the end beyond that."""
+        for side, fading in self.fadings.items():
+            inner, other = high if side < 0 else low, self.ends.get(-side)
+            if other and side * other.start < side * inner and fading.grows_moderately(other.start):
+                inner = other.start
+            outer = fading.reach(self.survey, self.ends[side].start)
+            yield from decays(self.survey, fading, outer, inner, root) if side * inner < side * outer else ()
+
+    def around(self, core: Core) -> Plan | None:
+        """None if the core misses at a sample, or is unlikely to be proved."""
+        survey, (low, high), method = self.survey, core.span, core.method()
+        if method is None or survey.errors(method, survey.within(low, high)).max() > survey.contract.bound:
+            return None
+        if (survey.doubts(method, low, high)[1] > survey.contract.bound).any():
+            return None
+        edges = {side: high if side > 0 else low for side in self.sides}
+        ends = {side: end for side, end in self.ends.items() if side * (edges[side] - end.start) >= 0}
+        intervals = [Interval(low, high, method)]
+        intervals += [
+            end.interval(beside(edges[side], side, survey.m.dtype), inline=True) for side, end in ends.items()
+        ]
+        for side in edges.keys() - ends.keys():  # if the formula is needed on the other side, it serves both
+            intervals += self._tail(edges[side], side, fitted=len(edges) - len(ends) == 1)
+        plan = Plan.of(self.rare, self.symmetry)
+        for interval in intervals:
+            plan = plan.with_interval(interval, survey.m.dtype)
+        return Plan(method, plan.intervals, self.symmetry)
+
+    def needs_remedy(self, plan: Plan) -> bool:
+        """Whether the formula misses at a finite sample that is left to it."""
+        places = (
+            self.survey.within(each.low, each.high) for each in plan.intervals if each.method == self.rare
+        )
+        return any(self._misses[place].any() for place in places)
+
+    @cached_property
+    def _misses(self) -> NDArray[np.bool_]:
+        return np.logical_and(
+            self.survey.errors(self.rare) > self.survey.contract.bound, np.isfinite(self.survey.x)
+        )
+
+    def _tail(self, edge: float, side: int, fitted: bool) -> Iterator[Interval]:
+        """Whatever serves better than the formula, where the function fades past an edge of the core."""
+        survey, end = self.survey, self.ends.get(side)
+        first = beside(edge, side, survey.m.dtype)
+        if end and end.constant == 0 and abs(end.start) < 2**12:
+            fading = self.fadings.get(side) if fitted else None
+            fits = (
+                decays(survey, fading, end.start, edge)
+                if fading and fading.reach(survey, end.start) == end.start
+                else []
+            )
+            tail = next((fit.method() for fit in fits if fit.cost + _STOPPING_COST < self.direct_cost), None)
+            if tail:
+                yield Interval(min(first, end.start), max(first, end.start), tail)
+            if tail or not (survey.contract.plain or survey.contract.inner):  # subnormal numbers are slow
+                yield end.interval(beside(end.start, side, survey.m.dtype))
