@@ -26,6 +26,7 @@ from kgen.system.floats import default_float_mode
 if TYPE_CHECKING:
     from kgen.codegen.library import Part
 
+_OWN = ("_graph", "_design", "_settings", "_engine", "inputs", "outputs", "sample_rate", "name", "metadata")
 _LISTED = 16  # the layers of a longer model are only counted
 
 
@@ -143,11 +144,13 @@ class Model:
         }
         ratio, state = (self._engine.ratio, self._engine.save()) if "_engine" in vars(self) else (1.0, None)
         stored = {"layers": list(self.layers), "options": options, "ratio": ratio, "state": state}
-        return {"format": pickles.FORMAT, **stored}
+        added = {name: value for name, value in vars(self).items() if name not in _OWN}
+        return {"format": pickles.FORMAT, **stored, "added": added}
 
     def __setstate__(self, saved: Any) -> None:
         stored = pickles.upgraded(saved)
         Model.__init__(self, stored["layers"], **stored["options"])
+        vars(self).update(stored["added"])
         if stored["state"] is not None:
             self._engine.restore(stored["ratio"], stored["state"])
 

@@ -3,6 +3,8 @@
 Format 2 is a dict: `format`, the `layers` and `options` that make the Model, the `ratio` of the host's rate
 to the model's, and the `state`, which is None or flat float32. That has first each cell's values, now and
 then for the last 16 samples from the oldest, and then each history, a channel at a time from the oldest.
+`added` has the attributes that a user or a subclass has set.
+
 Format 1 was a pair: the Model's private attributes, and the bytes of its C++ state.
 """
 
@@ -32,6 +34,8 @@ def _from_format_1(attributes: dict[str, Any], memory: bytes | None) -> dict[str
     options = {"input_gain": input_gain, "skip": bool(skip), "output_gain": output_gain}
     options |= {name: attributes[name] for name in ("inputs", "sample_rate", "name")}
     stored = {"format": 2, "layers": layers, "options": options, "ratio": 1.0, "state": None}
+    own = (*options, "outputs", "_stages", "_design", "_settings")
+    stored["added"] = {name: value for name, value in attributes.items() if name not in own}
     cells = [layer for layer in layers if layer.state]
     if not (memory and cells):
         return stored

@@ -147,7 +147,7 @@ KGEN_INLINE void combine_tile(size_t first, size_t t, const Function& function, 
 // All channels, in tiles that fit the registers and differ by at most one channel.
 template <size_t Size, size_t Width, class Function, class... Rest>
 KGEN_INLINE void combine_channels(size_t t, const Function& function, Rest... rest) {
-  constexpr size_t parts = Function::parts, fit = tile_sums / (Width * parts);
+  constexpr size_t parts = Function::parts, fit = least(tile_sums / Width, 16) / parts;
   constexpr size_t tiles = fit ? (Size + fit - 1) / fit : Size, count = Size / tiles, larger = Size % tiles;
   size_t first = 0;
   if constexpr (larger > 0)

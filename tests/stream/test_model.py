@@ -111,7 +111,9 @@ def test_a_copy_goes_on_by_itself(clone, layers, ratio):
     x = signal(333, model.inputs)
     model.set_sample_rate(10 * ratio)
     model.process(x)
+    model.notes = "mine"
     twin = clone(model)
+    assert twin.notes == "mine"
     assert (repr(twin), twin.sample_rate, twin.metadata) == (repr(model), 10, {"loudness": -9})
     np.testing.assert_array_equal(twin.process(x), model.process(x))
 
