@@ -8,6 +8,9 @@ template <class T, size_t N> struct Several {
 };
 template <class T> struct Several<T, 0> {};
 
+template <class A, class B> struct Same { static constexpr bool value = false; };
+template <class A> struct Same<A, A> { [[maybe_unused]] static constexpr bool value = true; };
+
 // For a host that runs faster than the model: one of the model's samples lasts `whole + fraction` of the host's.
 struct Delay {
   static constexpr uint32_t longest = 16;

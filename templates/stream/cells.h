@@ -33,9 +33,6 @@ template <class Tanh> struct Logistic {
   KGEN_INLINE static F32 times_plus(F32 result, F32 a, F32 b) { return fma(result, a * 0.5f, fma(a, 0.5f, b)); }
 };
 
-template <class A, class B> constexpr bool same = false;
-template <class A> constexpr bool same<A, A> = true;
-
 template <class Gate, class Squash> struct Lstm {
   static constexpr size_t forget = 0, input = 1, candidate = 2, output = 3;  // slots, in the order of need
   static constexpr size_t gates = 4, slots[gates] = {input, forget, candidate, output};  // PyTorch's order
@@ -45,7 +42,7 @@ template <class Gate, class Squash> struct Lstm {
 
   template <size_t Units> KGEN_INLINE static Halfway open(const F32*, const F32* sums, F32& c) {
     using S = Slots<Units>;
-    constexpr bool alike = same<typename Gate::Function, Squash>;
+    constexpr bool alike = Same<typename Gate::Function, Squash>::value;
     F32 results[S::vectors(gates)], fresh;
     unrolled<S::vectors(gates)>([&](auto v) KGEN_BODY {
       if constexpr (alike || S::shared > 1 || v.value != candidate) typename Gate::Function()(sums[v], results[v]);
