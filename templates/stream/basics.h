@@ -11,6 +11,9 @@ template <class T> struct Several<T, 0> {};
 template <class A, class B> struct Same { static constexpr bool value = false; };
 template <class A> struct Same<A, A> { [[maybe_unused]] static constexpr bool value = true; };
 
+template <bool Condition, class A, class B> struct Either { using Type = A; };
+template <class A, class B> struct Either<false, A, B> { using Type = B; };
+
 // For a host that runs faster than the model: one of the model's samples lasts `whole + fraction` of the host's.
 struct Delay {
   static constexpr uint32_t longest = 16;

@@ -12,12 +12,14 @@ struct Unchanged {
 
 // Many outputs: lanes hold outputs, and several samples share each load of a weight.
 template <size_t In, size_t Out> struct WideDense {
-  static constexpr size_t together = vectors_for(Out) == 1 ? registers / 2 : 4;
+  static constexpr bool paired = lanes >= 8 && vectors_for(Out) == 1 && In % 2 == 0 && In >= 8;
+  using Inputs = typename Either<paired, Paired<In>, Stored<In>>::Type;
+  static constexpr size_t together = paired ? registers / 4 : 4;
   alignas(64) float bias[padded(Out)];
   Matrix<vectors_for(Out), In, registers / 2 / together> weight;
 
   const float* read(const float* flat) {
-    for (size_t row = 0; row < Out; ++row) weight.set_row(row, flat + row * In);
+    for (size_t row = 0; row < Out; ++row) weight.template set_row<Inputs>(row, flat + row * In);
     memcpy(bias, flat + Out * In, Out * sizeof(float));
     return flat + Out * In + Out;
   }
@@ -42,7 +44,7 @@ template <size_t In, size_t Out> struct WideDense {
   KGEN_INLINE void tile(const Panel<Width, In>& panel, size_t row, const float* x, float* y, const Then& then) const {
     F32 sums[Samples * Width];
     KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i) load(sums[i], bias + row + i % Width * lanes);
-    panel.template multiply<Samples, 0, Width, 1>(sums, Stored<In>{x});
+    panel.template multiply<Samples, 0, Width, 1>(sums, Inputs{x});
     then.template in_place<Samples * Width>(sums);
     KGEN_UNROLL for (size_t i = 0; i < Samples * Width; ++i)
       store(y + i / Width * Out + row + i % Width * lanes, sums[i]);

@@ -1,10 +1,26 @@
-// Matrix products. Lanes hold rows, and each term is a vector of weights times a vector of inputs.
+// Matrix products. Lanes hold rows, and each term is a vector of weights times a vector of inputs. There are three
+// ways to make the latter, and each says where that puts the weight of a row and a column.
+
+struct Place { size_t term, row; };
 
 // Inputs in memory, each spread over a vector. `Stride` floats lie between one sample and the next.
 template <size_t Stride> struct Stored {
+  static constexpr bool crossed = false;
   const float* x;
+  static constexpr Place place(size_t row, size_t column, size_t) { return {column, row}; }
   template <size_t Term, size_t> KGEN_INLINE F32 term(size_t vector, size_t sample) const {
     return x[sample * Stride + vector * lanes + Term];
+  }
+};
+
+// An even number of them, two at a time, for half the loads. Both terms of a pair have its first input in the even
+// lanes and its second in the odd ones. So the odd terms are `crossed`: each lane adds up its neighbour's row.
+template <size_t Stride> struct Paired {
+  static constexpr bool crossed = true;
+  const float* x;
+  static constexpr Place place(size_t row, size_t column, size_t) { return {column ^ row % 2, row / 2 * 2 + column % 2}; }
+  template <size_t Term, size_t> KGEN_INLINE F32 term(size_t vector, size_t sample) const {
+    return pair_at(x + sample * Stride + vector * lanes + Term / 2 * 2);
   }
 };
 
@@ -12,7 +28,11 @@ template <size_t Stride> struct Stored {
 // diagonals: in term k, lane i has input i ^ k, so the first terms need no slow shuffle. The inputs of a vector that
 // is not whole are spread, and four of them share the slow shuffle.
 struct Held {
+  [[maybe_unused]] static constexpr bool crossed = false;
   const F32* x;
+  static constexpr Place place(size_t row, size_t column, size_t columns) {
+    return {column < columns / lanes * lanes ? column ^ row % lanes : column, row};
+  }
   template <size_t Term, size_t Used> KGEN_INLINE F32 term(size_t vector, size_t) const {
     if constexpr (Used == lanes) return swapped<Term % 4>(swapped<Term / 4 * 4>(x[vector]));
     else return shuffle<lanes - 4, Term % 4>(shuffle<3, Term / 4 * 4>(x[vector]));
@@ -24,17 +44,19 @@ template <size_t Vectors, size_t Columns> struct Panel {
   static constexpr size_t vectors = Vectors;
   float weights[Columns][Vectors * lanes];
 
-  // `held` lays the weights out for Held inputs.
-  void set_row(size_t row, const float* values, float scale, bool held) {
-    for (size_t k = 0; k < Columns; ++k)
-      weights[k][row] = unless_subnormal(scale * values[held && k < Columns / lanes * lanes ? k ^ row % lanes : k]);
+  template <class Inputs> void set_row(size_t row, const float* values, float scale) {
+    for (size_t k = 0; k < Columns; ++k) {
+      const Place place = Inputs::place(row, k, Columns);
+      weights[place.term][place.row] = unless_subnormal(scale * values[k]);
+    }
   }
 
   // Adds vectors First to First + Count of the product to `sums`, which has `Vectors` for each sample. Few sums run
   // as several chains each, to hide the latency of the additions. `Samples` leaves their order, and so the bits, alone.
   template <size_t Samples = 1, size_t First = 0, size_t Count = Vectors, size_t Chains = 8, class Inputs>
   KGEN_INLINE void multiply(F32* sums, Inputs inputs) const {
-    constexpr size_t ways = least(least(4, (Chains + Count - 1) / Count), (Columns + 1) / 2), tile = Samples * Count;
+    constexpr size_t ways = Inputs::crossed ? 2 : least(least(4, (Chains + Count - 1) / Count), (Columns + 1) / 2);
+    constexpr size_t tile = Samples * Count;
     F32 chains[ways][tile];
     unrolled<tile>([&](auto i) KGEN_BODY {
       chains[0][i] = sums[i / Count * Vectors + First + i % Count];
@@ -52,7 +74,7 @@ template <size_t Vectors, size_t Columns> struct Panel {
     });
     unrolled<tile>([&](auto i) KGEN_BODY {
       F32 sum = chains[0][i];
-      if constexpr (ways > 1) sum = sum + chains[1][i];
+      if constexpr (ways > 1) sum = sum + swapped<Inputs::crossed>(chains[1][i]);
       if constexpr (ways == 3) sum = sum + chains[2][i];
       if constexpr (ways == 4) sum = sum + (chains[2][i] + chains[3][i]);
       sums[i / Count * Vectors + First + i % Count] = sum;
@@ -70,10 +92,10 @@ template <size_t Vectors, size_t Columns, size_t Widest> struct Matrix {
   Several<Panel<width, Columns>, whole> others;
   alignas(64) Panel<Vectors - whole * width, Columns> last;
 
-  void set_row(size_t row, const float* values, float scale = 1, bool held = false) {
+  template <class Inputs> void set_row(size_t row, const float* values, float scale = 1) {
     const size_t panel = row / (width * lanes), within = row % (width * lanes);
-    if (panel == whole) last.set_row(within, values, scale, held);
-    else if constexpr (whole > 0) others[panel].set_row(within, values, scale, held);
+    if (panel == whole) last.template set_row<Inputs>(within, values, scale);
+    else if constexpr (whole > 0) others[panel].template set_row<Inputs>(within, values, scale);
   }
 
   // Calls body(panel, its first vector).

@@ -84,7 +84,10 @@ def test_each_way_that_gates_share_vectors(target):
 
 
 def test_whole_vectors_are_written_straight_to_the_output(target):
-    check([dense(16, 80), Softmax(log=True)], tolerance=2e-6)
+    check(
+        [dense(18, 7), dense(7, 16), dense(16, 16), activations.tanh, dense(16, 80), Softmax(log=True)],
+        tolerance=2e-6,
+    )
 
 
 def test_512_hidden_units():
