@@ -47,9 +47,9 @@ class Design:
         floats += [b.channels * (b.lookback * max_ratio + 4 * self.chunk) + LINE for b in schedule.histories]
         self.bytes = 4 * (sum(map(padded, floats)) + 8 * LINE)
         if self.histories and self.bytes > MAX_BYTES:
-            hint = f". Its histories have room for {max_ratio} times its rate: lower `max_ratio`"
             raise KgenError(
-                f"The model needs {self.bytes:,} bytes, and the limit is {MAX_BYTES:,}{hint * (max_ratio > 1)}"
+                f"The model needs {self.bytes:,} bytes, and the limit is {MAX_BYTES:,}"
+                + f". It has room for {max_ratio} times its rate: lower `max_ratio`" * (max_ratio > 1)
             )
 
     def state_size(self, ratio: float) -> int:
