@@ -119,6 +119,14 @@ def test_what_is_left_alone(function, reason, capsys):
     assert reason in capsys.readouterr().out
 
 
+def test_coefficients_become_a_vector():
+    layer, x = Computing(lambda self, x: self.gain[0] * x + self.gain[-1] * x * x), torch.randn(9)
+    layer.gain = nn.Parameter(torch.tensor([2.0, 3]))
+    converted = kgen.torch.convert(layer, x)
+    assert isinstance(converted, kgen.torch.Module) and converted.gain is layer.gain
+    assert_close(outcome(converted, x), outcome(layer, x))
+
+
 def test_a_module_whose_code_hides_something_fails_the_comparison(capsys):
     sly = Computing(lambda self, x: x * x * (2 if isinstance(x, torch.Tensor) else 1))
     assert kgen.torch.convert(sly, torch.randn(9), verbose=True) is sly

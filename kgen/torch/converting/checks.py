@@ -54,7 +54,8 @@ def channel_axis(module: nn.Module, recording: Recording, example: Example) -> i
         with suppress(RuntimeError, ValueError):  # the shapes do not broadcast
             held = {name: state[path] for name, path in recording.paths.items()}
             if dim is not None:
-                held = {name: _aligned(x.reshape(-1), dim, *inputs) for name, x in held.items()}
+                rows = held.keys() - recording.sizes.keys()
+                held |= {name: _aligned(held[name].reshape(-1), dim, *inputs) for name in rows}
             got = formula(**dict(zip(recording.inputs, _copies(inputs), strict=True)), **held)
             return _is_close(got, want)
         return False

@@ -129,7 +129,7 @@ def _replacement(module: nn.Module, run: _Runner) -> Converted:
     except Exception as error:
         raise KgenError(f"it cannot be traced ({_gist(error)})") from error
     try:
-        f = activation(recording.formula(), name=type(module).__name__)
+        f = activation(recording.formula(), name=type(module).__name__, sizes=recording.sizes)
     except KgenError as error:
         raise KgenError(f"it cannot be traced ({_gist(error)})") from error
     if len(recording.operations) <= 1 and not recording.paths and all(map(_is_cheap, walk(f.formulas))):

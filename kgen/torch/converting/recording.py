@@ -21,6 +21,7 @@ from kgen.errors import KgenError
 _REARRANGING = {"reshape", "reshape_as", "view", "view_as", "unsqueeze", "expand", "expand_as", "flatten"}
 _REARRANGING |= {"transpose", "permute", "movedim"}
 _MEASURING = {"shape", "size", "dim", "ndim", "numel"}
+_LONGEST_VECTOR = 64  # a longer parameter is a table to look things up in
 _EXTENT = object()  # stands for a shape, and for whatever is worked out from one
 
 
@@ -29,6 +30,7 @@ class Recording:
     graph: fx.Graph
     inputs: tuple[str, ...]
     paths: Mapping[str, str]  # for each other operand, its key in the module's state
+    sizes: Mapping[str, int]  # of those that are indexed, as a polynomial's coefficients are
 
     @property
     def operations(self) -> list[fx.Node]:
@@ -113,7 +115,11 @@ def _attempt(module: nn.Module, training: bool, inputs: tuple[str, ...], positio
             raise KgenError("it keeps something from one call to the next")
     except Exception as error:  # the model's own code, which may do anything with a proxy
         return error
-    return Recording(graph, inputs, {name: path for name, path in paths.items() if proxies[name].node.users})
+    used = {name: path for name, path in paths.items() if proxies[name].node.users}
+    indexed = [name for name in used if any(map(_picks, proxies[name].node.users))]
+    rows = {name: state_of(module)[used[name]] for name in indexed}
+    sizes = {name: len(x) for name, x in rows.items() if x.ndim == 1 and len(x) <= _LONGEST_VECTOR}
+    return Recording(graph, inputs, used, sizes)
 
 
 def _attributes(module: nn.Module) -> list[str]:
@@ -129,6 +135,10 @@ def _rearranges(node: fx.Node) -> bool:
         index = node.args[1] if isinstance(node.args[1], tuple) else node.args[1:]
         return all(each is None or each is Ellipsis or each == slice(None) for each in index)
     return _name(node) in _REARRANGING
+
+
+def _picks(node: fx.Node) -> bool:
+    return node.target is operator.getitem and not _rearranges(node)
 
 
 def _replayed(node: fx.Node, args: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
