@@ -103,7 +103,7 @@ def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:
     read = walk([node.args[1] for node in nodes], stop=outside)
     own = [node for node in read if not outside(node)]
     calls = any(node.op in (Op.SUBROUTINE, Op.RERUN) for node in own)
-    is_short = count_operations(own) <= LONGEST_INLINE_PATH and not calls
+    is_short = bool(nodes[0].value) or (count_operations(own) <= LONGEST_INLINE_PATH and not calls)
     return Branch(tuple(nodes), tuple(filter(outside, read)), is_short)
 
 

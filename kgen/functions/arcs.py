@@ -105,7 +105,7 @@ atan = Function(
     range=monotone(methodcaller("atan"), -_QUARTER_TURN, _QUARTER_TURN),
     spellings=spelled("atan", "numpy.arctan", "torch.arctan", "jax.numpy.arctan"),
     parity=-1,
-    error=3,
+    error=3.5,
     sensitivity=(
         (
             condition(1),
@@ -124,7 +124,7 @@ atan2 = Function(
     definition=_atan2_definition,
     arity=2,
     jumps=True,
-    error=5,
+    error=4,
     sensitivity=2 * ((condition(1),),),
 )
 
@@ -138,7 +138,7 @@ asin = Function(
     spellings=spelled("asin", "numpy.arcsin", "torch.arcsin", "jax.numpy.arcsin"),
     definition=lambda x: 2 * atan(x / (1 + sqrt((1 - x) * (1 + x)))),
     parity=-1,
-    error=4,
+    error=4.5,
     sensitivity=((_BESIDE_THE_ENDS,),),
 )
 

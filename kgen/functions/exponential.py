@@ -142,7 +142,7 @@ exp: Function = Function(
     expand_pair=exp_pair,
     range=monotone(methodcaller("exp"), 0, INF),
     spellings=spelled("exp"),
-    error=2,
+    error=2.1,
     sensitivity=((growth(1),),),
 )
 
@@ -160,7 +160,7 @@ expm1 = Function(
         "torch.special.expm1",
         without="sympy",
     ),
-    error=3,
+    error=2.5,
     sensitivity=(
         (
             condition(lambda m, y, x: positive_part(m, x) + 1),

@@ -82,7 +82,7 @@ def _erfc(m: Machine, x: Node) -> Node:
     ratio = a / (a + _KNEE)
     t, low, high = ratio - _CENTRE, -_CENTRE, end / (end + _KNEE) - _CENTRE
     if m.relaxed:
-        slope = m.polynomial(t, coefficients(m, _scaled_slope, low, high, (8, 20), _scaled_unit))
+        slope = m.polynomial(t, coefficients(m, _scaled_slope, low, high, (8, 21), _scaled_unit))
         tail = bell * m.fma(ratio, slope, 1)
     else:
         # (1 + 2a) exp(a**2) erfc(a) stays near 1, so little is lost in rounding its excess.
@@ -175,7 +175,7 @@ erf = Function(
     range=monotone(methodcaller("erf"), -1, 1),
     spellings=_spellings("erf"),
     parity=-1,
-    error=4,
+    error=3,
     sensitivity=(
         (
             condition(1),
@@ -192,7 +192,7 @@ erfc = Function(
     expand_pair=_erfc_pair,
     range=monotone(methodcaller("erfc"), 2, 0),
     spellings=_spellings("erfc"),
-    error=6,
+    error=4.5,
     sensitivity=(
         (
             condition(lambda m, y, x: m.fma(positive_part(m, x), _erfc_growth(m, y, x), 0.35)),

@@ -155,7 +155,7 @@ tanh: Function = Function(
     spellings=spelled("tanh", "torch.nn.functional.tanh", "jax.nn.tanh"),
     definition=_tanh_definition,
     parity=-1,
-    error=5,
+    error=4,
     sensitivity=(
         (
             condition(1),
@@ -173,7 +173,7 @@ coth: Function = Function(
     spellings=("sympy.coth",),
     definition=lambda x: 1 / tanh(x),
     parity=-1,
-    error=5,
+    error=4,
     sensitivity=((condition(1),),),
 )
 
@@ -186,7 +186,7 @@ sech: Function = Function(
     spellings=("sympy.sech",),
     definition=lambda x: 2 * exp(-mirrored(x)) / (1 + exp(-mirrored(x)) * exp(-mirrored(x))),
     parity=1,
-    error=5,
+    error=4,
     sensitivity=((growth(1),),),
 )
 
@@ -199,7 +199,7 @@ asinh = Function(
     spellings=spelled("asinh", "numpy.arcsinh", "torch.arcsinh", "jax.numpy.arcsinh"),
     definition=_asinh_definition,
     parity=-1,
-    error=5,
+    error=4,
     sensitivity=(
         (
             condition(1),
@@ -217,7 +217,7 @@ acosh = Function(
     undefined=lambda x: x < 1,
     spellings=spelled("acosh", "numpy.arccosh", "torch.arccosh", "jax.numpy.arccosh"),
     definition=_acosh_definition,
-    error=5,
+    error=3.5,
     sensitivity=(
         (
             slope(
@@ -238,6 +238,6 @@ atanh = Function(
     spellings=spelled("atanh", "numpy.arctanh", "torch.arctanh", "jax.numpy.arctanh"),
     definition=lambda x: signed(log1p(2 * mirrored(x) / (1 - mirrored(x))) / 2, x),
     parity=-1,
-    error=5,
+    error=3.5,
     sensitivity=((slope(lambda m, y, x: m.inverse_bound(1 - abs(x)), reach=lambda m, y, x: 1 - abs(x)),),),
 )

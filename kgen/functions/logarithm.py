@@ -108,7 +108,7 @@ log = Function(
     range=monotone(methodcaller("log"), -INF, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("log"),
-    error=2,
+    error=2.5,
     sensitivity=((Sensitivity(1, relative_argument=True),),),
 )
 
@@ -158,6 +158,6 @@ log10 = Function(
     undefined=lambda x: x < 0,
     spellings=spelled("log10", "sympy.codegen.cfunctions.log10", without="sympy"),
     definition=lambda x: log(x) / log(10),
-    error=2.5,
+    error=2.75,
     sensitivity=((Sensitivity(0.435, relative_argument=True),),),
 )

@@ -62,7 +62,7 @@ softplus = Function(
     range=monotone(_exact_softplus, 0, INF),
     spellings=("scipy.special.softplus", "jax.nn.softplus"),
     definition=lambda x: select(x < 0, 0, x) + log1p(exp(-mirrored(x))),
-    error=4,
+    error=3.5,
     sensitivity=(
         (
             condition(lambda m, y, x: positive_part(m, -x) + 1),

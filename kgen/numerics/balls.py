@@ -69,10 +69,10 @@ def evaluate(
 
 def _snapped(x: Any) -> Any:
     """Edges and jumps lie on multiples of 1/2."""
-    if not (x.is_finite() and 0 < x.rad() < arb(2) ** -(ctx.prec // 2)):
+    if not (abs(x) < 2.0**1000 and 0 < x.rad() < arb(2) ** -(ctx.prec // 2)):
         return x
-    whole = (2 * x).unique_fmpz()
-    return x if whole is None else arb(whole) / 2
+    nearest = (2 * x + 0.5).mid().floor() / 2
+    return nearest if x.contains(nearest) else x
 
 
 def _on_edges(rule: Callable[..., Any], *operands: Any) -> Any:

@@ -109,7 +109,11 @@ def lower(request: Request) -> tuple[Kernel, Report]:
     # A function of one variable is fitted. All the others share one guard.
     outputs = {each: output for each in wanted if (output := _fitted(*each, request, m))}
     tasks = _tasks([each for each in wanted if each not in outputs], request)
-    guarded = guarded_tasks([*tasks.values()], m, _ranges(request)) if tasks else Guarded([], {})
+    guarded = (
+        guarded_tasks([*tasks.values()], m, _ranges(request), *request.operands[:1])
+        if tasks
+        else Guarded([], {})
+    )
     outputs |= {each: Output(node) for each, node in zip(tasks, guarded.outputs, strict=True)}
 
     nodes, notes, verdicts = [], [], []
@@ -140,7 +144,11 @@ def guard_of(request: Request) -> Guarded:
     """The guarded path of those outputs that have several operands."""
     tasks = _tasks([each for each in _wanted(request) if contract_of(*each, request).several], request)
     m = Machine(request.dtype, request.target, request.latency)
-    return guarded_tasks([*tasks.values()], m, _ranges(request)) if tasks else Guarded([], {})
+    return (
+        guarded_tasks([*tasks.values()], m, _ranges(request), *request.operands[:1])
+        if tasks
+        else Guarded([], {})
+    )
 
 
 def contract_of(formula: Node, names: Sequence[str], request: Request) -> Contract:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import mul
 
 from kgen import functions as fn
@@ -45,6 +45,7 @@ def split(node: Node) -> tuple[Fraction, Node]:
     return Fraction(1), node
 
 
+@lru_cache(maxsize=1 << 14)
 def scaled(node: Node, factor: Number) -> Node:
     """`factor * node`, with a single constant factor at the top."""
     own, rest = split(node)

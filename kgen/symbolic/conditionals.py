@@ -23,7 +23,9 @@ NONE: Causes = frozenset()
 
 def lower_conditionals(formula: Node, originals: Iterable[Node]) -> Node:
     """`formula`, made NaN wherever one of the formulas that it came from is."""
-    return unless_given(formula, NONE.union(*[_causes(original, machine=False)[1] for original in originals]))
+    demanded = NONE.union(*[_causes(original, machine=False)[1] for original in originals])
+    formula, hidden = hidden_causes(formula, demanded)
+    return select(_any(frozenset(hidden)), math.nan, formula)
 
 
 def undefined(formula: Node) -> Node:
@@ -43,10 +45,10 @@ def causes_of_nan(formula: Node, indeterminate: bool) -> list[Node]:
     return sorted(causes, key=lambda cause: (cause.op is not Op.ISNAN, len(walk([cause])), cause.digest))
 
 
-def unless_given(formula: Node, causes: Iterable[Node]) -> Node:
-    """`formula`, made NaN under those of the causes that its own arithmetic would hide."""
+def hidden_causes(formula: Node, causes: Iterable[Node]) -> tuple[Node, list[Node]]:
+    """The formula with machine selects, and those of the causes of NaN that its arithmetic would hide."""
     formula, given = _causes(formula, machine=True)
-    return select(_any(frozenset(causes) - given), math.nan, formula)
+    return formula, sorted(frozenset(causes) - given, key=lambda cause: cause.digest)
 
 
 def round_thresholds(formula: Node, dtype: DType) -> Node:

@@ -11,7 +11,6 @@ from kgen.ir.ops import Op
 from kgen.symbolic.parts import find_parts
 
 EVERYWHERE, NOWHERE = truth(True), truth(False)
-_GROUPS = 3
 
 
 class Tangent(NamedTuple):
@@ -30,10 +29,26 @@ class Tangent(NamedTuple):
         if NOWHERE in (self.live, other.live):
             return self if other.live is NOWHERE else other.times(const(sign))
         a, b = (self.slope, other.slope) if self.live is other.live else (self.formula(), other.formula())
-        return Tangent(a + b if sign > 0 else a - b, self.live | other.live)
+        return Tangent(a + b if sign > 0 else a - b, _either(self.live, other.live))
 
 
 ZERO = Tangent(const(0), NOWHERE)
+
+
+def _either(a: Node, b: Node) -> Node:
+    """a | b, kept short where the arms of one choice meet again."""
+    for first, second in (a, b), (b, a):
+        if second.op is Op.AND and first in second.args:
+            return first
+        if first.op is second.op is Op.AND:
+            for shared, rest in first.args, first.args[::-1]:
+                if second is shared & ~rest:
+                    return shared
+    return EVERYWHERE if a is ~b else a | b
+
+
+def _both(a: Node, b: Node) -> Node:
+    return NOWHERE if a is ~b else a if a.op is Op.AND and b in a.args else a & b
 
 
 def differentiate(formula: Node, name: str, around_points: bool = True) -> Node:
@@ -58,7 +73,7 @@ def gradient(formula: Node) -> dict[str, Node]:
                 seeds = [Tangent(const(1)) if i == place else ZERO for i in range(len(node.args))]
                 local = _choose(node.args[0], *seeds[1:]) if node.op is Op.SELECT else _tangent(node, seeds)
                 outer = adjoints[node]
-                term = Tangent(_chained(outer.slope, local.slope), outer.live & local.live)
+                term = Tangent(_chained(outer.slope, local.slope), _both(outer.live, local.live))
                 if term.live is not NOWHERE:
                     adjoints[arg] = adjoints.get(arg, ZERO).plus(term)
     return {name: adjoints.get(var(name), ZERO).formula() for name in formula.variables}
@@ -69,14 +84,6 @@ def _chained(outer: Node, inner: Node) -> Node:
     if inner.op is Op.DIV and inner.args[0].number == 1:
         return outer / inner.args[1]
     return outer / inner.args[1] * inner.args[0] if inner.op is Op.DIV and outer.variables else outer * inner
-
-
-def drifts(formula: Node) -> list[Node]:
-    """How a formula moves when some of its variables grow in proportion, for a few disjoint sets of them."""
-    names, scale = sorted(formula.variables), var("the scale")
-    groups = [{var(name): var(name) * scale for name in names[start::_GROUPS]} for start in range(_GROUPS)]
-    slopes = [differentiate(substitute(formula, group), scale.value, False) for group in groups if group]
-    return [substitute(slope, {scale: const(1)}) for slope in slopes]
 
 
 def _tangent_of(formula: Node, name: str, around_points: bool) -> Tangent:

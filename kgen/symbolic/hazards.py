@@ -3,6 +3,8 @@
 Some hold only where a power's base is positive. Elsewhere they give NaN, and the formula itself is tried.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
 from itertools import islice, permutations
@@ -11,8 +13,8 @@ from kgen import functions as fn
 from kgen.functions.hints import roughly
 from kgen.functions.powers import positive_power
 from kgen.ir.function import Function
-from kgen.ir.graph import rewrite, walk
-from kgen.ir.node import Node, select
+from kgen.ir.graph import rebuild, rewrite, walk
+from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
 from kgen.symbolic.algebra import (
     ADDITIVE,
@@ -54,6 +56,39 @@ def remove_hazards(formula: Node) -> Node:
     return formula
 
 
+def by_horner(formula: Node) -> Node:
+    """With polynomials by Horner's rule, which takes fewer steps and has a smaller bound on its error."""
+    nodes = walk([formula])
+    uses = Counter(arg for node in nodes for arg in node.args)
+    inner = {arg for node in nodes if node.op in ADDITIVE for arg in node.args if uses[arg] == 1}
+    done: dict[Node, Node] = {}
+    for node in nodes:
+        done[node] = rebuild(node, [done[arg] for arg in node.args])
+        if node.op in ADDITIVE and node not in inner:
+            terms = [
+                Product.of(scaled(done[term], sign)) for sign, term in terms_of(node, inner.__contains__)
+            ]
+            done[node] = _nested(terms) or done[node]
+    return done[formula]
+
+
+def _nested(terms: list[Product]) -> Node | None:
+    degrees: dict[Node, set[int]] = {}
+    for base, power in (item for term in terms for item in term.powers.items()):
+        degrees.setdefault(base, set()).add(power)
+    x = max(degrees, key=lambda base: (len(degrees[base]), base.digest), default=None)
+    if x is None or not x.variables or min(degrees[x]) < 0 or not 3 <= len(degrees[x]) >= max(degrees[x]) / 2:
+        return None
+    step = math.gcd(*degrees[x])
+    result = const(0)
+    for degree in range(max(degrees[x]), -1, -step):
+        coefficients = [
+            term.times([(x, -degree)]).node() for term in terms if term.powers.get(x, 0) == degree
+        ]
+        result = total([*([result * raised(x, step)] if result.number != 0 else []), *coefficients])
+    return result
+
+
 def _respelt(node: Node) -> Node | None:
     if not node.variables:
         return None
@@ -63,7 +98,15 @@ def _respelt(node: Node) -> Node | None:
     if node.value is fn.log:
         return _logarithm(node.args[0])
     if node.op in ADDITIVE:
-        return _powers_in_a_sum(node) or _difference(node, _PRODUCTS, must_simplify=True)
+        return (
+            _powers_in_a_sum(node)
+            or _difference(node, _PRODUCTS, must_simplify=True)
+            or _difference(node, _SHORTER)
+        )
+    if node.op is Op.DIV:
+        return _into_arms(node)
+    if node.op is Op.LT and node.args[1].number == 0:
+        return _without_positive_factors(node.args[0]) < 0
     return _common_factor(node.args[0], node.value) if node.value in (fn.sigmoid, fn.expm1) else None
 
 
@@ -110,6 +153,26 @@ def _shared_exponentials(formula: Node) -> Node:
         return opened if opened in present else None
 
     return rewrite(formula, rule)
+
+
+def _into_arms(quotient: Node) -> Node | None:
+    """Divide each arm of a choice, if one of them cancels the divisor."""
+    product = Product.of(quotient)
+    below = {base for base, power in product.powers.items() if power < 0}
+    for base, power in product.powers.items():
+        arms = [Product.of(arm) for arm in base.args[1:]] if base.op is Op.SELECT and power == 1 else []
+        if any(arm.powers.get(divisor, 0) > 0 for arm in arms for divisor in below):
+            rest = product.times([(base, -1)])
+            return select(base.args[0], *((arm * rest).node() for arm in arms))
+    return None
+
+
+def _without_positive_factors(node: Node) -> Node:
+    product = Product.of(node)
+    positive = [
+        (base, -power) for base, power in product.powers.items() if base.value in (fn.exp, fn.sigmoid)
+    ]
+    return product.times(positive).node() if positive else node
 
 
 def _common_factor(u: Node, function: Function) -> Node | None:
@@ -162,6 +225,7 @@ _PRODUCTS: dict[Function, Difference] = {
     fn.sigmoid: lambda u, v: -(fn.sigmoid(u) * fn.sigmoid(scaled(v, -1)) * fn.expm1(_gap(v, u)[0])),
     fn.tanh: lambda u, v: fn.sinh(_gap(u, v)[0]) * fn.sech(u) * fn.sech(v),
 }
+_SHORTER: dict[Function, Difference] = {fn.log: lambda u, v: fn.log(u / v)}
 # These cancel in a whole tail, however far apart the arguments are.
 _TAILS: dict[Function, Difference] = {
     fn.erfc: _reflected,

@@ -78,9 +78,14 @@ def _complement(a: Product, ratio: Product) -> Node | None:
     return None
 
 
+def _lone_argument(term: Product, function: Function) -> Node | None:
+    """`u`, if the term is a constant times function(u)."""
+    return argument(next(iter(term.powers)), function) if [*term.powers.values()] == [1] else None
+
+
 def _exponentials(a: Product, b: Product) -> Node | None:
     """exp(u) + exp(-u) and exp(u) - exp(-u)."""
-    u, v = (argument(Product(Fraction(1), term.powers).node(), fn.exp) for term in (a, b))
+    u, v = (_lone_argument(term, fn.exp) for term in (a, b))
     if u and v and scaled(u, -1) is v and abs(a.constant) == abs(b.constant):
         return scaled(of_call((fn.cosh if a.constant == b.constant else fn.sinh)(u)), 2 * a.constant)
     return None
@@ -88,15 +93,22 @@ def _exponentials(a: Product, b: Product) -> Node | None:
 
 def _conjugate(a: Product, b: Product) -> Node | None:
     """c * (sqrt(w**2 + r) + w) cancels where w is negative."""
-    root = Product(Fraction(1), a.powers).node()
-    radicand = argument(root, fn.sqrt)
+    radicand = _lone_argument(a, fn.sqrt)
     if not radicand or radicand.op not in ADDITIVE:
         return None
+    root = fn.sqrt(radicand)
     left, right = radicand.args[0], scaled(radicand.args[1], 1 if radicand.op is Op.ADD else -1)
     other = Product(b.constant / a.constant, b.powers)
     for square, remainder in ((left, right), (right, left)):
         if Product.of(square) == other**2:
             w = other.node()
+            if (
+                w.variables and len(root.variables) > 1
+            ):  # no search will tidy it up, so both arms share the sum
+                apart = root + select(w < 0, -w, w)
+                return scaled(
+                    select((w < 0) & (abs(remainder) < math.inf), remainder / apart, apart), a.constant
+                )
             apart = root + abs(w)
             if w.op is Op.CONST:
                 return scaled(remainder / apart, a.constant) if w.value < 0 else None

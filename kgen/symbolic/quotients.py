@@ -30,9 +30,9 @@ _Z = var("z")
 _ORIGINS: dict[Function, tuple[Function, int]] = {}  # of each quotient: the function, and the derivative
 
 
-def divide_out(formula: Node) -> tuple[Node, frozenset[str]]:
-    """The formula with quotients, and the operands of the divisors that they took in."""
-    cancelled: set[str] = set()
+def divide_out(formula: Node) -> tuple[Node, frozenset[Node]]:
+    """The formula with quotients, and the divisors that they took in."""
+    cancelled: set[Node] = set()
 
     def rule(node: Node) -> Node | None:
         product = Product.of(node) if node.op in (Op.MUL, Op.DIV) else Product(Fraction(1), {})
@@ -45,7 +45,7 @@ def divide_out(formula: Node) -> tuple[Node, frozenset[str]]:
                     if base.variables and times * power > 0 > times * product.powers.get(base, 0)
                 ]
                 if common:
-                    cancelled.update(*(base.variables for base in common))
+                    cancelled.update(common)
                     rest = (product * argument).times(
                         [(call, -power), (_quotient(call.value, 0)(*call.args), power)]
                     )
@@ -182,7 +182,7 @@ def _series(function: Function, order: int, reach: float, bits: int) -> Function
     return Function(
         f"{_quotient(function, order)}_series_{bits}_{reach.hex()}",
         _quotient(function, order).exact,
-        partials=_quotient(function, order).partials,
+        partials=lambda z: (substitute(differentiate(spelt(horner, _Z), "z"), {_Z: z}),),
         expand=lambda m, z: spelt(m.polynomial, z),
         range=lambda span: spread if lowest or coefficients[0] > 0 else -spread,
         definition=lambda z: truncated(spelt(horner, z) + 0 * z if length == 1 else spelt(horner, z)),

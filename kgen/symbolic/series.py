@@ -14,7 +14,7 @@ from typing import Any
 from flint import arb
 
 from kgen import functions as fn
-from kgen.ir.graph import rebuild, substitute, walk
+from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, const, equal, var
 from kgen.ir.ops import Op
 from kgen.numerics import balls
@@ -89,8 +89,30 @@ def _at_trial_points(node: Node) -> list[Any]:
 
 @lru_cache(maxsize=4096)
 def _vanishes(node: Node) -> bool:
+    """Whether it is 0 everywhere. A few points show that for an analytic formula, and for no other."""
     values = [value for value in _at_trial_points(node) if value.is_finite()]
-    return bool(values) and all(value.contains(0) for value in values)
+    if not (values and all(value.contains(0) for value in values)):
+        return False
+    folded = stabilize(rewrite(node, _whole_constant))
+    return not any(map(_may_have_pieces, walk([folded])))
+
+
+def _whole_constant(node: Node) -> Node | None:
+    """Such as cos(0)."""
+    value = balls.constant(node) if node.op is Op.CALL and not node.variables else None
+    return (
+        const(int(value.unique_fmpz()))
+        if value is not None and value.is_integer() and abs(value) < 99
+        else None
+    )
+
+
+def _may_have_pieces(node: Node) -> bool:
+    """As sqrt(x*x) - x has."""
+    if node.op is Op.CALL:
+        has_edge = node.value.undefined and node.value not in (fn.log, fn.log1p)
+        return bool(node.variables and (has_edge or node.value.jumps or node.value.arity > 1))
+    return node.op in (Op.SELECT, Op.ABS, Op.MIN, Op.MAX)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ from operator import or_
 
 from kgen import functions as fn
 from kgen.ir.dtypes import DType
-from kgen.ir.graph import rewrite
+from kgen.ir.graph import rewrite, walk
 from kgen.ir.node import Node, const, select, truth
+from kgen.ir.ops import Op
 from kgen.symbolic import hazards
-from kgen.symbolic.algebra import raised, rational
-from kgen.symbolic.conditionals import bind, causes_of_nan, round_thresholds, specialize, unless_given
+from kgen.symbolic.algebra import Product, raised, rational
+from kgen.symbolic.conditionals import bind, causes_of_nan, hidden_causes, round_thresholds, specialize
 from kgen.symbolic.differentiate import attach, gradient
 from kgen.symbolic.quotients import divide_out
 from kgen.symbolic.series import bind_with_limits, limits_at_singularities
@@ -27,8 +28,9 @@ Constants = Sequence[tuple[str, Node]]
 class Spellings:
     """`full` is the output wherever no cause of NaN holds. `quick` is the output, or else NaN."""
 
-    quick_body: Node
+    original: Node  # the formula that it is a derivative of
     quick: Node
+    hidden: tuple[Node, ...]  # conditions under which `quick` should be NaN, and is not
     full: Node
     causes: tuple[Node, ...]
     indeterminate: tuple[Node, ...] = ()  # more causes, for arithmetic that takes no limits
@@ -47,35 +49,34 @@ class Spellings:
         def causes(node: Node, simplify: bool, indeterminate: bool) -> list[Node]:
             found = causes_of_nan(round_thresholds(node, dtype), indeterminate)
             spelt = (
-                _finished((hazards.remove_hazards if simplify else stabilize)(each), dtype) for each in found
+                _finished(hazards.by_horner((hazards.remove_hazards if simplify else stabilize)(each)), dtype)
+                for each in found
             )
             return [each for each in dict.fromkeys(spelt) if each is not truth(False)]
 
-        full = finished(_derivative(stabilize(formula), names))
+        full = finished(_derivative(hazards.by_horner(stabilize(formula)), names))
         positive = hazards.with_positive_bases(formula)
-        quick = finished(_with_quotients(hazards.remove_hazards(positive), tuple(names)))
+        quick = finished(_with_quotients(hazards.by_horner(hazards.remove_hazards(positive)), tuple(names)))
         quick_causes = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
         sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
         others = [
             each for each in causes(original, False, True) + causes_of_nan(full, True) if each not in sure
         ]
+        is_full = quick is full
+        quick, hidden = hidden_causes(quick, quick_causes + causes_of_nan(quick, True))
         return Spellings(
-            quick,
-            unless_given(quick, quick_causes + causes_of_nan(quick, True)),
-            full,
-            tuple(sure),
-            tuple(others),
+            original, quick, tuple(hidden), quick if is_full else full, tuple(sure), tuple(others)
         )
 
     @staticmethod
     def of_lowered(formula: Node) -> Spellings:
         """Of a formula that has machine selects, and is spelt as it should be."""
         formula = _by_roots(hazards.in_whole_numbers(formula))
-        return Spellings(formula, formula, formula, tuple(causes_of_nan(formula, False)))
+        return Spellings(formula, formula, (), formula, tuple(causes_of_nan(formula, False)))
 
     @property
     def variables(self) -> frozenset[str]:
-        return self.quick.variables.union(self.full.variables, *(cause.variables for cause in self.causes))
+        return self.original.variables | self.quick.variables | self.full.variables
 
     @property
     def undefined(self) -> Node:
@@ -85,7 +86,7 @@ class Spellings:
     def with_limits(self) -> Node:
         """`full`, with a series' first term where that is 0/0 for a simple reason, such as x == y."""
         result = self.full
-        for place, limit in limits_at_singularities(self.quick_body):
+        for place, limit in limits_at_singularities(self.quick):
             result = select(place, _by_roots(limit), result)
         return result
 
@@ -105,18 +106,21 @@ def _derivative(formula: Node, names: Sequence[str]) -> Node:
 
 
 def _with_quotients(formula: Node, names: tuple[str, ...]) -> Node:
-    """A derivative starts from the quotients only if it is by an operand that they took from a divisor."""
-    divided, operands = _divided(formula)
-    if not names or operands.intersection(names):
-        return _derivative(divided, names)
-    return _divided(stabilize(_derivative(formula, names), joins_calls=False))[0]
+    """A derivative is taken of the quotients only if it would otherwise keep one of their divisors."""
+    divided, divisors = _divided(formula)
+    if names and not any(divisor.variables.intersection(names) for divisor in divisors):
+        slope = _divided(stabilize(_derivative(formula, names), joins_calls=False))[0]
+        below = (Product.of(node.args[1]).powers for node in walk([slope]) if node.op is Op.DIV)
+        if not any(divisors.intersection(bases) for bases in below):
+            return slope
+    return _derivative(divided, names)
 
 
 @lru_cache(maxsize=256)
-def _divided(formula: Node) -> tuple[Node, frozenset[str]]:
+def _divided(formula: Node) -> tuple[Node, frozenset[Node]]:
     candidates = [divide_out(each) for each in dict.fromkeys([formula, hazards.as_products(formula)])]
-    divided, operands = max(candidates, key=lambda candidate: len(candidate[1]))
-    return (stabilize(divided, joins_calls=False) if operands else formula), operands
+    divided, divisors = max(candidates, key=lambda candidate: len(candidate[1]))
+    return (stabilize(divided, joins_calls=False) if divisors else formula), divisors
 
 
 def _finished(formula: Node, dtype: DType) -> Node:

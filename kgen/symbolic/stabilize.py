@@ -70,6 +70,8 @@ def _sweep(root: Node, joins_calls: bool = True) -> Node:
             new = identities.of_call(new)
         elif new.op is Op.SELECT and new.args[1] is new.args[2]:
             new = new.args[1]
+        elif new.op is Op.SELECT and new.args[2].op is Op.SELECT and new.args[2].args[0] is new.args[0]:
+            new = rebuild(new, [*new.args[:2], new.args[2].args[2]])
         done[node] = _by_records(new)
     return done[root]
 

@@ -7,14 +7,15 @@ directions, twice in each. It returns as soon as every result is decided.
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import TypeAlias
 
 from kgen.functions.hints import roughly, truncated
 from kgen.ir.dtypes import FLOAT64
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import rewrite, substitute, walk
-from kgen.ir.node import Node, const, select, var
+from kgen.ir.node import Node, const, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.numerics import balls
 from kgen.plan.expand import expand
@@ -48,8 +49,12 @@ def assemble(outputs: Sequence[Spellings], problem: Problem) -> p.Program:
     for operand, slot in zip(operands, current.values(), strict=True):
         code.step("operand", operand, operand)
         code.step("copy", slot, operand)
-    if any(output.quick_body is not output.full for output in outputs):
-        code.compute([output.quick for output in outputs], current, [y for y, _ in found])
+    if any(output.quick is not output.full for output in outputs):
+        code.compute(
+            [select(reduce(or_, each.hidden, truth(False)), math.nan, each.quick) for each in outputs],
+            current,
+            [y for y, _ in found],
+        )
         for result, (y, _), goal in zip(results, found, goals, strict=True):
             code.step("settle", result, result, y, (0, 0, 0, 0), goal)
         code.rows.append((p.RETURN_IF_DECIDED,))

@@ -5,21 +5,24 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from operator import and_
+from operator import add, and_
 
 from kgen.functions.hints import roughly
 from kgen.ir.errorfree import two_sum
 from kgen.ir.graph import walk
-from kgen.ir.node import Node, apply, equal, truth
+from kgen.ir.node import Node, apply, equal, maximum, minimum, select, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import Range, analyse
 from kgen.numerics import balls
 from kgen.passes.guard.calls import called
+from kgen.passes.guard.drift import Drift
 from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
 from kgen.passes.guard.terms import Terms
 from kgen.plan.expand import expand
+from kgen.symbolic.leverage import levers
 from kgen.targets.machine import Machine
 
+_TRUSTED = 2.0**-8  # the largest relative error of a result whose computed drift counts
 _SECOND_ORDER = 1 + 2.0**-6  # covers the products of small errors, and the rounding of the bound itself
 
 
@@ -53,31 +56,59 @@ class Analysis:
             elif node.is_condition:
                 self.estimates[node] = self._condition(node)
             else:
-                self.estimates[node] = self.rules.within(self._number(node), self._ranges[node])
+                self.estimates[node] = self.rules.within(
+                    self._number(node), self._ranges[node], is_signed=True
+                )
 
     def passes(
-        self, formula: Node, roundoffs: float, floor: float, drift: Terms | None = None
+        self, formula: Node, roundoffs: float, floor: float, drifts: Sequence[Drift] = ()
     ) -> frozenset[Node]:
-        """Masks that together put the error within `floor`, or `roundoffs` of the result or `drift`."""
+        """Masks that together put the error within `floor`, or `roundoffs` of the result or of its drift."""
         m, rules, y = self.m, self.rules, self.estimates[formula]
         roundoffs = roundoffs / _SECOND_ORDER - 1 / 16
-        slack = floor / 16 / rules.roundoff
         y = y if y.rounded_once else rules.finite(y)
         y = rules.without_underflow(y) if y.underflow > floor / 16 else y
         if not (y.absolute or y.relative.weights) and y.relative.constant <= roundoffs:
             return y.checks
-        # One ULP is twice the roundoff of the power of two below, which the true value may be a little under.
-        unit = apply(Op.BIT_AND, y.value * (1 - min(4 * roundoffs * rules.roundoff, 0.5)), m.const(math.inf))
-        if drift is None and not y.relative.weights and y.relative.constant < roundoffs / 2:
-            error, allowed = y.absolute, Terms.of(unit, 2 * (roundoffs - y.relative.constant))
+        size = y.size
+        if y.absolute:
+            size = self._with_levers(formula, size)
+            own = y.relative.constant * (not y.relative.weights and y.relative.constant < roundoffs / 2)
+            weight, error = (y.absolute if own else rules.error(y)).factored(m)
+            plain = error < size * ((roundoffs - own) / weight)
         else:
-            error, allowed = rules.error(y), Terms.of(unit, 2 * roundoffs)
-        weight, size = error.factored(m)
-        ((unit, share),) = allowed.weights.items()
-        test = size <= m.fma(unit, share / weight, slack / weight)
-        if drift is not None:
-            test |= size <= _least(drift, m) * (roundoffs / weight)
-        return y.checks | {test}
+            own, (weight, error) = 0, rules.error(y).factored(m)
+            plain = y.relative.at_most(roundoffs, m)
+        unit = size
+        if drifts:
+            moved = reduce(add, [abs(drift.of(formula)) for drift in drifts])
+            trusted = y.size * (_TRUSTED / rules.roundoff / roundoffs)
+            unit = select(moved > size, maximum(minimum(moved, trusted), size), size)
+        excuse = error < m.fma(unit, (roundoffs - own) / weight, floor / 16 / rules.roundoff / weight)
+        return y.checks | {
+            rules.excused(plain, excuse & self._are_waves_sharp(formula) if drifts else excuse)
+        }
+
+    def _with_levers(self, formula: Node, size: Node) -> Node:
+        """The larger of `size` and a part of the drift that is cheap, and holds however much cancels."""
+        sizes = []
+        for lever in levers(formula):
+            steps = walk([lever], stop=self.estimates.__contains__)
+            known = {node: self.estimates[node] for node in steps if node in self.estimates}
+            if not any(x.absolute for x in known.values()):
+                sizes.append(abs(expand(lever, self.m, {node: x.value for node, x in known.items()})))
+        if not sizes:
+            return size
+        moved = reduce(add, sizes)
+        return maximum(moved, size)
+
+    def _are_waves_sharp(self, formula: Node) -> Node:
+        """A wave's slope at a blurred angle says nothing of the true one."""
+        waves = [
+            node for node in walk([formula]) if node.op is Op.CALL and node.value.periodic and node.variables
+        ]
+        errors = [self.rules.error(self.estimates[wave.args[0]]) for wave in waves if wave in self.estimates]
+        return all_of([error.at_most(_TRUSTED / self.rules.roundoff, self.m) for error in errors], self.m)
 
     def _constant(self, node: Node) -> Estimate:
         m, rules = self.m, self.rules
@@ -103,7 +134,7 @@ class Analysis:
                     self._factors[node] = replace(first, value=-first.value), second
                 return replace(a, value=-a.value)
             case Op.ABS, [a]:
-                return replace(a, value=abs(a.value))
+                return replace(a, value=a.size)
             case Op.MUL, [a, b]:
                 return self._product(node, a, b)
             case Op.DIV, [a, b]:
@@ -124,10 +155,12 @@ class Analysis:
     def _quotient(self, node: Node, a: Estimate, b: Estimate) -> Estimate:
         """A reciprocal rounds once more, but can be shared, or taken out of a loop over the dividend."""
         top, bottom = node.args
+        if node not in self._decisive and not bottom.variables:
+            inverse = self._constant(1 / bottom)
+            if not inverse.checks and inverse.most < math.inf and (inverse.is_exact or not self._is_tight):
+                return self._product(node, a, inverse)
         if node in self._decisive or (a.is_exact and b.is_exact and self._divisors[bottom] < 3):
             return self.rules.quotient(a, b)
-        if not bottom.variables and not self._is_tight and self._constant(1 / bottom).checks == b.checks:
-            return self._product(node, a, self._constant(1 / bottom))
         is_shared = self._divisors[bottom] > 1 or bottom in self._inverses or bool(a.absolute and b.absolute)
         if self._is_tight or not (
             is_shared or (top.variables and top.variables.isdisjoint(bottom.variables))
@@ -191,11 +224,11 @@ class Analysis:
     def _staircase(self, node: Node, x: Estimate) -> Estimate:
         """The step is right if it is the same at both ends of the error, or if nothing was rounded."""
         m, rules = self.m, self.rules
-        reach = (rules.error(x) + Terms.of(abs(x.value), 4)) * (2 * rules.roundoff) + 2 * x.underflow
+        reach = (rules.error(x) + Terms.of(x.size, 4)) * (2 * rules.roundoff) + 2 * x.underflow
         below, value, above = (
             node.value.expand(m, x.value + side) for side in (-reach.node(m), 0, reach.node(m))
         )
-        is_right = equal(below, above) | self._is_unrounded(node.args[0])
+        is_right = rules.excused(equal(below, above), self._is_unrounded(node.args[0]))
         return replace(rules.exact(value, Range()), checks=x.checks | {is_right})
 
     def _is_unrounded(self, root: Node) -> Node:
@@ -246,6 +279,8 @@ class Analysis:
         m, rules = self.m, self.rules
         a, b = (x if x.rounded_once else rules.finite(x) for x in (self.estimates[node] for node in nodes))
         result = Estimate(apply(op, a.value, b.value), rules.never, checks=a.checks | b.checks)
+        if a.is_exact and b.is_exact:
+            return result
         gap, underflow = abs(a.value - b.value), 2 * (a.underflow + b.underflow)
         for x, other in (a, b), (b, a):
             if other.value.number in (math.inf, -math.inf) and not x.overflows:
@@ -257,9 +292,9 @@ class Analysis:
                 and (other.value.number == 0 or (x.rounded_once and x.relative.constant <= 1))
             ):
                 is_near = underflow > other.least * rules.roundoff
-                return result.checked((gap >= underflow) | (a.zero & b.zero)) if is_near else result
+                return result.checked(rules.excused(gap >= underflow, a.zero & b.zero)) if is_near else result
         error = (rules.error(a) + rules.error(b)) * (2 * rules.roundoff) + underflow
-        return result.checked(error.at_most(gap, m) | (a.zero & b.zero))
+        return result.checked(rules.excused(error.at_most(gap, m), a.zero & b.zero))
 
 
 def _steps(node: Node) -> bool:
@@ -270,9 +305,3 @@ def _select(mask: Node, a: Node, b: Node) -> Node:
     if mask.op in (Op.LT, Op.LE) and {a, b} == set(mask.args):
         return apply(Op.MIN if a is mask.args[0] else Op.MAX, a, b)
     return apply(Op.SELECT, mask, a, b)
-
-
-def _least(sizes: Terms, m: Machine) -> Node:
-    return reduce(
-        lambda total, term: m.fma(term[0], term[1], total), sizes.weights.items(), m.const(sizes.constant)
-    )

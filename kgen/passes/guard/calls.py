@@ -21,9 +21,9 @@ def called(
 ) -> Estimate:
     """`span` is the result's range. A `relaxed` expansion counts as one more rounding of the argument."""
     m, values = replace(rules.m, relaxed=relaxed), [arg.value for arg in args]
-    y = record.expand(m, *values)
-    scale = Terms.of(record.error_scale(m, y, *values), record.error) if record.error_scale else Terms()
-    result = Estimate(y, rules.never, relative=Terms(record.error), absolute=scale, checks=NO_CHECKS)
+    y, error = record.expand(m, *values), record.error * 2**m.spare_bits
+    scale = Terms.of(record.error_scale(m, y, *values), error) if record.error_scale else Terms()
+    result = Estimate(y, rules.never, relative=Terms(error), absolute=scale, checks=NO_CHECKS)
     if relaxed:
         args = [replace(args[0], relative=args[0].relative + 1), *args[1:]]
     for place, arg in enumerate(args):
@@ -33,7 +33,7 @@ def called(
             result = _carry(rules, arg, record.sensitivity[place], result, values)
         else:
             result = result.checked(rules.never)
-    vanishes, fades = _behaviour(record, m.dtype)
+    vanishes, fades, is_steep = _behaviour(record, m.dtype)
     return replace(
         result,
         zero=args[0].zero & equal(y, 0) if record.arity > 1 else args[0].zero if vanishes else rules.never,
@@ -41,6 +41,7 @@ def called(
         overflows=abs(span).high > m.dtype.max
         or bool(record.undefined)
         or (record.periodic and args[0].most == math.inf),
+        is_moderate=all(arg.is_moderate for arg in args) and not is_steep,
         rounded_once=all(arg.is_exact for arg in args) and not scale,
     )
 
@@ -78,10 +79,12 @@ def _with_underflow(rules: Arithmetic, x: Estimate, way: Sensitivity, y: Estimat
 
 
 @cache
-def _behaviour(record: Function, dtype: DType) -> tuple[bool, bool]:
-    """Whether the function is 0 at 0, and whether it can underflow."""
+def _behaviour(record: Function, dtype: DType) -> tuple[bool, bool, bool]:
+    """Whether the function is 0 at 0, whether it can underflow, and whether it is like an exponential."""
     if record.arity > 1:
-        return False, True
+        return False, True, True
     with precision(2048):
         ends = [record.exact(arb(sign * size)) for sign in (-1, 1) for size in (dtype.tiny, dtype.max)]
-        return bool(record.exact(arb(0)) == 0), any(abs(end) < dtype.tiny * 2**24 for end in ends)
+        sizes = [abs(record.exact(arb(x))) for x in (-60.5, 60.5)]
+        is_steep = any(size > 2**20 or 0 < size < 2.0**-20 for size in sizes)
+        return bool(record.exact(arb(0)) == 0), any(abs(end) < dtype.tiny * 2**24 for end in ends), is_steep

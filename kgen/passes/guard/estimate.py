@@ -34,7 +34,13 @@ class Estimate:
     underflow: float = 0
     checks: frozenset[Node] = NO_CHECKS
     overflows: bool = False  # whether it may be inf or NaN when the true value is not
+    is_moderate: bool = True  # whether its size is seldom extreme, unlike that of an exponential
     rounded_once: bool = False  # whether it is what IEEE 754 makes of exact operands
+    positive: Node | None = None  # the value, if it is known not to be negative
+
+    @property
+    def size(self) -> Node:
+        return self.value if self.value is self.positive else abs(self.value)
 
     @property
     def is_exact(self) -> bool:
@@ -56,18 +62,31 @@ class Arithmetic:
         # The analysis is of first order, and holds while errors are below this share.
         self.small = 2.0 ** (-12 if single else -24)
         # An underflow is followed through factors up to this size, until it has grown to the second.
-        self._largest_factor = 2.0 ** (20 if single else 150)
-        self._largest_underflow = 2.0 ** (-60 if single else -500)
+        self.largest_factor = 2.0 ** (26 if single else 150)
+        self._largest_underflow = 2.0 ** (-72 if single else -500)
         self.never = truth(False, m.dtype)
+        self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant
+        self.stricter: dict[Node, Node] = {}  # for some checks, a cheaper one that leaves out a rare excuse
+
+    def upper_bound(self, check: Node) -> Node:
+        if check.op is Op.LE and (check.args[1].number or 0) >= 1:
+            self.upper_bounds.add(check)
+        return check
+
+    def excused(self, check: Node, excuse: Node) -> Node:
+        if (either := check | excuse).op is Op.OR and either is not excuse:
+            self.stricter[either] = check
+        return either
 
     def exact(self, value: Node, span: Range) -> Estimate:
         least, most = abs(span).low, abs(span).high
         return Estimate(value, self.never if least else equal(value, 0), least, most)
 
-    def within(self, x: Estimate, span: Range) -> Estimate:
-        """With what is known of its range. An underflow that is negligible there is dropped."""
+    def within(self, x: Estimate, span: Range, is_signed: bool = False) -> Estimate:
+        """With what is known of its size or its range. An underflow that is negligible there goes."""
         least, most = max(x.least, abs(span).low), min(x.most, abs(span).high)
         x = replace(x, least=least, most=most, zero=self.never if least else x.zero)
+        x = replace(x, positive=x.value) if is_signed and span.low >= 0 and not x.absolute else x
         return replace(x, underflow=0) if x.underflow <= least * self.roundoff * self.small else x
 
     def finite(self, x: Estimate) -> Estimate:
@@ -77,17 +96,17 @@ class Arithmetic:
     def at_most(self, x: Estimate, most: float) -> Estimate:
         if x.most <= most and not x.overflows:
             return x
-        return replace(x.checked(abs(x.value) <= most), most=min(most, x.most), overflows=False)
+        return replace(x.checked(self.upper_bound(x.size <= most)), most=min(most, x.most), overflows=False)
 
     def at_least(self, x: Estimate, least: float) -> Estimate:
-        return x if x.least >= least else self.within(x.checked(abs(x.value) >= least), Range(least))
+        return x if x.least >= least else self.within(x.checked(x.size >= least), Range(least))
 
     def without_underflow(self, x: Estimate) -> Estimate:
         """Checks that the value is far above what underflow may have done to it, or is exactly 0."""
         if not x.underflow:
             return x
-        is_clear = abs(x.value) >= 16 * x.underflow / self.roundoff
-        return replace(x.checked(is_clear | x.zero), underflow=0, relative=x.relative + 1 / 16)
+        is_clear = x.size >= 16 * x.underflow / self.roundoff
+        return replace(x.checked(self.excused(is_clear, x.zero)), underflow=0, relative=x.relative + 1 / 16)
 
     def as_relative(self, x: Estimate) -> Estimate:
         """With all of its error relative, and small."""
@@ -98,30 +117,31 @@ class Arithmetic:
             added = x.absolute * (1 / x.least)
         else:
             x = self.at_most(x, 1 / self.m.dtype.tiny)
-            added = x.absolute.times(self.m.inverse_bound(abs(x.value)), self.m)
+            added = x.absolute.times(self.m.inverse_bound(x.size), self.m)
         return replace(x.checked(self.is_small(added)), relative=x.relative + added, absolute=Terms())
 
     def is_small(self, error: Terms) -> Node:
-        return error.at_most(self.small / self.roundoff, self.m)
+        return self.upper_bound(error.at_most(self.small / self.roundoff, self.m))
 
     def error(self, x: Estimate) -> Terms:
         """The whole error but for underflow, as an absolute one."""
-        return x.absolute + x.relative.times(abs(x.value), self.m)
+        return x.absolute + x.relative.times(x.size, self.m)
 
     def product(self, a: Estimate, b: Estimate, rounded: bool = True) -> Estimate:
         m, is_square = self.m, a is b
         a, b = self._ready(a, b), self._ready(b, a)
         if a.underflow * b.most > 0:
-            b = self.at_most(b, self._largest_factor)
+            b = self.at_most(b, self.largest_factor)
         if b.underflow * a.most > 0:
-            a = self.at_most(a, self._largest_factor)
-        absolute = a.absolute.times(abs(b.value), m)
+            a = self.at_most(a, self.largest_factor)
+        absolute = a.absolute.times(b.size, m)
         if a.absolute and b.absolute:  # where both have cancelled, all that is left is of second order
-            reach = Terms.of(abs(a.value), 1 + is_square) + a.absolute * self.roundoff
+            # It is overstated, so that no drift which is itself mere rounding can excuse it.
+            reach = Terms.of(a.size, 1 + is_square) + a.absolute * (256 * self.roundoff)
             weight, size = reach.factored(m)
             absolute = b.absolute.times(size, m) * weight + (Terms() if is_square else absolute)
         else:
-            absolute += b.absolute.times(abs(a.value), m)
+            absolute += b.absolute.times(a.size, m)
         is_scaling = any(abs(math.frexp(x.value.number or 0)[0]) == 0.5 for x in (a, b))
         is_shrinking = not is_scaling or min(a.most, b.most) < 1
         most = a.most * b.most if a.most and b.most else 0
@@ -136,14 +156,17 @@ class Arithmetic:
             underflow + m.dtype.tiny * (rounded and is_shrinking),
             a.checks | b.checks,
             a.overflows or b.overflows or (most > m.dtype.max and min(a.most, b.most) > 1),
+            a.is_moderate and b.is_moderate,
             a.is_exact and b.is_exact,
         )
 
     def _ready(self, x: Estimate, factor: Estimate) -> Estimate:
         """For a product, which magnifies what underflow did to `x`."""
-        grown = x.underflow and x.underflow * min(factor.most, self._largest_factor)
-        is_constant = factor.value.op is Op.CONST and factor.most > self._largest_factor
-        return self.without_underflow(x) if grown > self._largest_underflow or is_constant else x
+        grown = x.underflow and x.underflow * min(factor.most, self.largest_factor)
+        is_large = factor.most > self.largest_factor and (
+            factor.value.op is Op.CONST or not factor.is_moderate
+        )
+        return self.without_underflow(x) if grown > self._largest_underflow or is_large else x
 
     def reciprocal(self, x: Estimate) -> Estimate:
         x = self.at_most(self.without_underflow(x), 2.0**-24 / self.m.dtype.tiny)
@@ -153,14 +176,23 @@ class Arithmetic:
         most = 1 / x.least if x.least else math.inf
         relative = x.relative + added + 1
         return Estimate(
-            inverse, self.never, 1 / x.most, most, relative, Terms(), 0, checks, most > self.m.dtype.max
+            inverse,
+            self.never,
+            1 / x.most,
+            most,
+            relative,
+            Terms(),
+            0,
+            checks,
+            most > self.m.dtype.max,
+            x.is_moderate,
         )
 
     def quotient(self, a: Estimate, b: Estimate) -> Estimate:
         m, rounded_once = self.m, a.is_exact and b.is_exact
-        if a.underflow / self._largest_underflow > max(b.least, 1 / self._largest_factor):
+        if a.underflow / self._largest_underflow > max(b.least, b.is_moderate / self.largest_factor):
             a = self.without_underflow(a)
-        b = self.as_relative(self.at_least(b, 1 / self._largest_factor) if a.underflow and not b.least else b)
+        b = self.as_relative(self.at_least(b, 1 / self.largest_factor) if a.underflow and not b.least else b)
         if a.absolute:
             b = self.at_least(self.at_most(b, 1 / m.dtype.tiny), m.dtype.tiny)
         most = a.most / b.least if b.least else math.inf
@@ -170,10 +202,11 @@ class Arithmetic:
             a.least / b.most if a.least and b.most else 0,
             most,
             a.relative + b.relative + 1,
-            a.absolute.times(m.inverse_bound(abs(b.value)), m),
+            a.absolute.times(m.inverse_bound(b.size), m),
             (a.underflow and 2 * a.underflow / b.least) + m.dtype.tiny,
             a.checks | b.checks,
             a.overflows or (most > m.dtype.max and b.least < 1),
+            a.is_moderate and b.is_moderate,
             rounded_once,
         )
 
@@ -190,9 +223,11 @@ class Arithmetic:
             relative += min(max(a.relative.constant, b.relative.constant), sum(s.constant for s in shares))
         elif is_steady and all(x.most <= 2 * least for x in (a, b) if x.relative):
             relative += shares[0] + shares[1]
-        elif is_fused and not a.relative.weights:  # |a| is at most |value| + |b|
+        elif (
+            is_fused and not a.relative.weights and a.relative.constant <= max(b.relative.constant, 2)
+        ):  # |a| is at most |value| + |b|
             relative += a.relative
-            absolute += (a.relative * cancels + b.relative).times(abs(b.value), m)
+            absolute += (a.relative * cancels + b.relative).times(b.size, m)
         else:
             absolute = self.error(a) + self.error(b)
         rounded_once = not (a.relative or b.relative or absolute or a.underflow or b.underflow)
@@ -208,6 +243,7 @@ class Arithmetic:
             a.underflow + b.underflow + m.dtype.tiny * is_tiny,
             a.checks | b.checks,
             a.overflows or b.overflows or min(a.most, b.most) > m.dtype.max * self.roundoff / 2,
+            a.is_moderate and b.is_moderate,
             rounded_once,
         )
 
@@ -237,5 +273,6 @@ class Arithmetic:
             max(a.underflow, b.underflow),
             condition.checks | (a.checks & b.checks) | {~mask | only(a, b), mask | only(b, a)},
             a.overflows or b.overflows,
+            a.is_moderate and b.is_moderate,
             all(x.rounded_once or x.is_exact for x in (a, b)),
         )

@@ -2,28 +2,32 @@
 
 1. The quick spelling, in the working type.
 2. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
-3. The quick spelling in float64, for float32. In float64, the same result against the contract's whole unit.
+3. For float32, the quick spelling in float64.
 4. A wide program, which ends in the last resort.
 
-Each output goes its own way, so its bits do not depend on which others share the kernel.
+Each output goes its own way, so a value's bits do not depend on which derivatives share its kernel.
 """
 
 import math
+import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
 
+import numpy as np
+
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32, FLOAT64
+from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, equal, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.passes.guard.analysis import Analysis
+from kgen.passes.guard.drift import Drift, directions
 from kgen.passes.guard.estimate import Arithmetic, all_of
-from kgen.passes.guard.terms import Terms
-from kgen.symbolic.differentiate import drifts
+from kgen.passes.guard.screen import screen
 from kgen.symbolic.quotients import spell_quotients
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
@@ -32,6 +36,9 @@ from kgen.wide.last_resort import Goal, Problem
 from kgen.wide.program import DECIDED, IMPRECISE
 
 _TIGHT = 32  # units; below this, every rounding counts
+_OFTEN = 0.1  # the share of lanes from which a rerun costs more than working in float64 throughout
+_TRIALS = 256
+_CHEAP_EXCUSES = 24  # nodes; fewer cost less than a branch around them
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,12 @@ class Task:
 @dataclass(frozen=True)
 class Attempt:
     value: Node
-    checks: frozenset[Node]
-    is_hopeless: bool = False  # it would fail for everyday operands
+    checks: frozenset[Node]  # in the type of `rules`
+    rules: Arithmetic
+    is_nan: Node | None = None  # where the result should be NaN, though `value` is not
+
+    def is_sure(self, m: Machine) -> Node:
+        return _narrowed(all_of(self.checks, self.rules.m), m)
 
 
 @dataclass(frozen=True)
@@ -61,41 +72,69 @@ def guarded(formulas: Sequence[Node], contracts: Sequence[Contract], m: Machine)
     return guarded_tasks(tasks, m, {}).outputs
 
 
-def guarded_tasks(tasks: Sequence[Task], m: Machine, ranges: Mapping[Node, Range]) -> Guarded:
-    """`ranges` hold for the operands wherever the results are not NaN."""
+def guarded_tasks(
+    tasks: Sequence[Task], m: Machine, ranges: Mapping[Node, Range], varying: str = ""
+) -> Guarded:
+    """`ranges` hold wherever the results are not NaN. `varying` is the operand least likely to be uniform."""
     tiers = _Tiers(tasks, m, ranges)
-    wider = ("float64", tiers.in_float64) if m.dtype is FLOAT32 else ("the whole unit", tiers.with_drift)
-    first = [tiers.quick(i) for i in range(len(tasks))]
-    is_wide = [attempt.is_hopeless for attempt in first]
-    first = [(wider[1](i) or attempt) if attempt.is_hopeless else attempt for i, attempt in enumerate(first)]
-    sure = [all_of(attempt.checks, m) for attempt in first]
-    open_ = [i for i, mask in enumerate(sure) if mask is not truth(True, m.dtype)]
-    values, paths = {i: first[i].value for i in open_}, {}
-    states = {i: select(sure[i], DECIDED, m.const(IMPRECISE)) for i in open_}
+    starts_wide = [False] * len(tasks)
+    for is_derivative in (False, True) if m.dtype is FLOAT32 else ():
+        group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
+        if group and tiers.often_fails(group, varying):
+            starts_wide = [is_wide or i in group for i, is_wide in enumerate(starts_wide)]
+    first = [tiers.in_float64(i) if is_wide else tiers.quick(i) for i, is_wide in enumerate(starts_wide)]
+    sure = [attempt.is_sure(m) for attempt in first]
+    doubtful = [i for i, mask in enumerate(sure) if mask is not truth(True, m.dtype)]
+    outputs = [attempt.value for attempt in first]
+    if not doubtful:
+        return Guarded(outputs, {})
+    values, paths = {i: outputs[i] for i in doubtful}, {}
+    states = {i: select(sure[i], DECIDED, m.const(IMPRECISE)) for i in doubtful}
 
-    def rerun(name: str, attempt: Callable[[int], Attempt | None], applies: Callable[[int], Node]) -> None:
-        attempts = {
-            i: each for i in open_ if applies(i) is not truth(False, m.dtype) and (each := attempt(i))
-        }
-        wanted = {i: (states[i] > DECIDED) & applies(i) for i in attempts}
-        if attempts:
+    def rerun(name: str, attempt: Callable[[int], Attempt], applies: Mapping[int, Node]) -> None:
+        wanted = {i: (states[i] > DECIDED) & mask for i, mask in applies.items()}
+        if wanted:
             paths[name] = mask = reduce(or_, wanted.values())
-        for i, each in attempts.items():
-            taken = wanted[i] & all_of(each.checks, m)
-            values[i] = m.rarely(mask, select(taken, each.value, values[i]), values[i])
+        for i in wanted:
+            again = attempt(i)
+            taken = wanted[i] & again.is_sure(m)
+            values[i] = m.rarely(mask, select(taken, again.value, values[i]), values[i])
             states[i] = m.rarely(mask, select(taken, DECIDED, states[i]), states[i])
 
-    rerun("the full spelling", tiers.full, lambda i: tiers.is_unusual(i, first[i].value))
-    rerun(*wider, lambda i: truth(not is_wide[i], m.dtype))
-    outputs = [attempt.value for attempt in first]
-    if open_:
-        paths["wide balls"] = mask = reduce(or_, [state > DECIDED for state in states.values()])
-        doubt = ~all_of(frozenset().union(*(attempt.checks for attempt in first)), m)
-        results = tiers.wide(open_, [*states.values()])
-        for i, result in zip(open_, results, strict=True):
-            careful = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
-            outputs[i] = m.rarely(doubt, careful, outputs[i])
+    rerun("the full spelling", tiers.full, {i: tiers.is_unusual(i, first[i]) for i in doubtful})
+    narrow = [i for i in doubtful if m.dtype is FLOAT32 and not starts_wide[i]]
+    rerun("float64", tiers.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
+    paths["wide balls"] = mask = reduce(or_, [state > DECIDED for state in states.values()])
+    doubt = _doubt([first[i] for i in doubtful], m, varying)
+    for i, result in zip(doubtful, tiers.wide(doubtful, [*states.values()]), strict=True):
+        careful = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
+        outputs[i] = m.rarely(doubt, careful, outputs[i])
     return Guarded(outputs, paths)
+
+
+def _doubt(attempts: Sequence[Attempt], m: Machine, varying: str) -> Node:
+    """The lanes to queue. A vector weighs the excuses of its checks only if it fails without them."""
+    groups: dict[Arithmetic, set[Node]] = {}
+    for attempt in attempts:
+        groups.setdefault(attempt.rules, set()).update(attempt.checks)
+    strict, lenient = (
+        all_of(
+            [
+                _narrowed(screen(checks, rules, rules.stricter if is_strict else {}, varying), m)
+                for rules, checks in groups.items()
+            ],
+            m,
+        )
+        for is_strict in (True, False)
+    )
+    computed = set(walk([strict, *(attempt.value for attempt in attempts)]))
+    if strict.op is Op.TRUTH or len(walk([lenient], stop=computed.__contains__)) <= _CHEAP_EXCUSES:
+        return ~lenient
+    return m.seldom(~strict, select(lenient, 0, m.const(1)), 0) > 0
+
+
+def _narrowed(mask: Node, m: Machine) -> Node:
+    return truth(mask.value, m.dtype) if mask.op is Op.TRUTH else m.convert(mask)
 
 
 class _Tiers:
@@ -104,56 +143,73 @@ class _Tiers:
         self.wide_machine = replace(m, dtype=FLOAT64)
         self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
         self.is_tight = any(task.contract.value_bound < _TIGHT for task in tasks)
+        self._drifts: dict[tuple[tuple[Node, float], ...], Drift] = {}
+
+    def often_fails(self, indices: Sequence[int], varying: str) -> bool:
+        """Whether the working type fails the guard on many everyday inputs. A wrong guess costs speed."""
+        attempts = [self.quick(i) for i in indices]
+        sure = all_of([attempt.is_sure(self.m) for attempt in attempts], self.m)
+        if sure.op is Op.TRUTH:
+            return not sure.value
+        points = {}
+        for name in sorted(frozenset().union(*(self.tasks[i].spellings.variables for i in indices))):
+            draw, span = random.Random(name), self.ranges.get(var(name), Range())
+            low, high = (
+                max(span.low, -3 if name == varying else 0.25),
+                min(span.high, 3 if name == varying else 2),
+            )
+            low, high = (
+                (span.low, span.high) if span.high - span.low < math.inf else (low, max(high, low + 2))
+            )
+            points[name] = np.array([draw.uniform(low, high) for _ in range(_TRIALS)])
+        passed, *values = evaluate([sure, *(attempt.value for attempt in attempts)], points, self.m.target)
+        is_inside = np.isfinite(values).all(axis=0)
+        return bool(
+            (~passed & is_inside).sum() > _OFTEN * is_inside.sum() or (self.is_tight and not passed.any())
+        )
 
     def quick(self, i: int) -> Attempt:
-        formula = self._spelt(self.tasks[i].spellings.quick, self.m)
-        y = self._own.estimates[formula]
-        checks = self._own.passes(formula, *self._allowed(i, self.m)) | self._holds(i, self._own, formula)
-        is_hopeless = (
-            y.relative.constant > self._allowed(i, self.m)[0] * 1.25 or truth(False, self.m.dtype) in checks
-        )
-        is_hopeless |= self.is_tight and bool(y.absolute or y.relative.weights)
-        return Attempt(y.value, checks, is_hopeless)
-
-    def full(self, i: int) -> Attempt:
-        """A tight bound is met in float64, or not at all."""
-        is_wide = self.is_tight and self.m.dtype is FLOAT32
-        analysis = self._in_float64 if is_wide else self._own
-        formula = self._spelt(self.tasks[i].spellings.with_nan, analysis.m)
-        checks = analysis.passes(formula, *self._allowed(i, analysis.m))
-        return self._narrowed(analysis, formula, checks)
-
-    def is_unusual(self, i: int, value: Node) -> Node:
-        zeros = [equal(var(name, self.m.dtype), 0) for name in sorted(self.tasks[i].spellings.variables)]
-        spellings = self.tasks[i].spellings
-        return reduce(
-            or_, zeros if spellings.quick_body is not spellings.full else [], ~(abs(value) < math.inf)
-        )
+        ways = [tuple(way.items()) for way in directions(self.tasks[i].spellings.original, self.is_tight)]
+        drifts = [
+            self._drifts.setdefault(way, Drift(dict(way), self._own.estimates, self._own.m)) for way in ways
+        ]
+        return self._quick(i, self._own, drifts)
 
     def in_float64(self, i: int) -> Attempt:
-        analysis = self._in_float64
-        formula = self._spelt(self.tasks[i].spellings.quick, analysis.m)
-        checks = analysis.passes(formula, *self._allowed(i, analysis.m)) | self._holds(i, analysis, formula)
-        return self._narrowed(analysis, formula, checks)
+        return self._quick(i, self._in_float64, [])
 
-    def with_drift(self, i: int) -> Attempt | None:
-        """The unit allows for the rounding of operands. That costs derivatives, so it comes second."""
-        quick, analysis = self.tasks[i].spellings.quick, self._own
-        waves = [node for node in walk([quick]) if node.op is Op.CALL and node.value.periodic]
-        if not (self.is_tight or any(arg.args for wave in waves for arg in wave.args)):
-            return None
-        changes = [self._spelt(each, self.m) for each in drifts(quick)]
-        analysis.add(changes)
-        drift = Terms()
-        for change in changes:
-            y = analysis.rules.without_underflow(analysis.rules.finite(analysis.estimates[change]))
-            least = abs(y.value) - (analysis.rules.error(y) * (2 * analysis.rules.roundoff)).node(self.m)
-            drift += Terms.of(select(all_of(y.checks, self.m) & (least > 0), least, 0))
-        formula = self._spelt(quick, self.m)
-        checks = analysis.passes(formula, *self._allowed(i, self.m), drift) | self._holds(
-            i, analysis, formula
-        )
-        return Attempt(analysis.estimates[formula].value, checks)
+    def _quick(self, i: int, analysis: Analysis, drifts: Sequence[Drift]) -> Attempt:
+        """Where there are checks anyway, a cause of NaN is one more, which saves a select."""
+        spellings, m, rules = self.tasks[i].spellings, analysis.m, analysis.rules
+        formula, hidden = self._spelt(spellings.quick, m), [self._spelt(each, m) for each in spellings.hidden]
+        value = analysis.estimates[formula].value
+        checks = analysis.passes(formula, *self._allowed(i, m), drifts)
+        causes = [analysis.estimates[cause] for cause in hidden]
+        checks = checks.union(*(cause.checks for cause in causes))
+        if spellings.quick is not spellings.full:  # its NaN need not be the formula's
+            checks |= {rules.upper_bound(abs(value) <= m.dtype.max)}
+        is_nan = reduce(or_, [cause.value for cause in causes], rules.never)
+        if all_of(checks, m) is truth(True, m.dtype):
+            return Attempt(self.m.convert(select(is_nan, math.nan, value)), checks, rules)
+        for cause in walk([is_nan], stop=lambda node: node.op is not Op.OR):
+            if cause.op is Op.ISNAN:
+                checks |= {rules.excused(rules.upper_bound(abs(cause.args[0]) <= m.dtype.max), ~cause)}
+            elif cause.op is not Op.OR:
+                checks |= {~cause}
+        return Attempt(self.m.convert(value), checks, rules, _narrowed(is_nan, self.m))
+
+    def full(self, i: int) -> Attempt:
+        """For float32, a tight bound is met in float64 or not at all."""
+        analysis = self._in_float64 if self.is_tight and self.m.dtype is FLOAT32 else self._own
+        formula = self._spelt(self.tasks[i].spellings.with_nan, analysis.m)
+        checks = analysis.passes(formula, *self._allowed(i, analysis.m))
+        return Attempt(self.m.convert(analysis.estimates[formula].value), checks, analysis.rules)
+
+    def is_unusual(self, i: int, attempt: Attempt) -> Node:
+        spellings = self.tasks[i].spellings
+        names = sorted(spellings.variables) if spellings.quick is not spellings.full else []
+        masks = [attempt.is_nan, *(equal(var(name, self.m.dtype), 0) for name in names)]
+        return reduce(or_, filter(None, masks), ~(abs(attempt.value) < math.inf))
 
     def wide(self, indices: Sequence[int], states: Sequence[Node]) -> list[Node]:
         m, wide, tasks = self.m, self.wide_machine, [self.tasks[i] for i in indices]
@@ -176,7 +232,7 @@ class _Tiers:
 
     @cached_property
     def _in_float64(self) -> Analysis:
-        return self._analysed(replace(self.wide_machine, spare_bits=17), False, with_full=self.is_tight)
+        return self._analysed(replace(self.wide_machine, spare_bits=19), False, with_full=self.is_tight)
 
     def _analysed(self, m: Machine, is_tight: bool, with_full: bool) -> Analysis:
         rules = Arithmetic(m)
@@ -186,7 +242,7 @@ class _Tiers:
         # Values come first, so that they have the same bits with their derivatives as without.
         for is_derivative in (False, True):
             spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]
-            analysis.add([self._spelt(each.quick, m) for each in spellings])
+            analysis.add([self._spelt(node, m) for each in spellings for node in (each.quick, *each.hidden)])
             analysis.add([self._spelt(each.with_nan, m) for each in spellings if with_full])
         return analysis
 
@@ -201,14 +257,3 @@ class _Tiers:
         contract = self.tasks[i].contract
         bound = contract.relative_bound - (m.dtype is not contract.dtype) / 2
         return bound * contract.dtype.epsilon / m.dtype.epsilon, contract.floor
-
-    def _holds(self, i: int, analysis: Analysis, formula: Node) -> frozenset[Node]:
-        """A NaN from the quick spelling need not be the formula's."""
-        spellings, y = self.tasks[i].spellings, analysis.estimates[formula]
-        is_whole = spellings.quick_body is spellings.full
-        return frozenset() if is_whole else frozenset([abs(y.value) <= analysis.m.dtype.max])
-
-    def _narrowed(self, analysis: Analysis, formula: Node, checks: frozenset[Node]) -> Attempt:
-        sure = all_of(checks, analysis.m)
-        sure = truth(sure.value, self.m.dtype) if sure.op is Op.TRUTH else self.m.convert(sure)
-        return Attempt(self.m.convert(analysis.estimates[formula].value), frozenset([sure]))
