@@ -25,6 +25,7 @@ FEATURES = {AVX512: ["-mavx512dq", "-mfma", "-mf16c"], AVX2: ["-mavx2", "-mfma",
 GUARDED = kgen.activation(lambda x, y: kgen.log(x * x + y * y) - 2 * kgen.log(abs(x)), name="gap")
 FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus, GUARDED]
 CALLS = calls_of(FUNCTIONS, ["float32", "float64"], grad=False)
+DATA = operands([0, np.inf, -np.inf, np.nan, 1e-40, -100])
 # Text streams would change the bytes. Microsoft's compilers refer to `_fltused`.
 SUPPORT = """
 #include <fcntl.h>
@@ -50,10 +51,7 @@ int main() {
 }
 """
 
-pytestmark = [
-    pytest.mark.parametrize("compiler", COMPILERS),
-    pytest.mark.parametrize("target", runnable_targets(), ids=str),
-]
+pytestmark = pytest.mark.parametrize("compiler", COMPILERS)
 
 
 def under_wine(folder, compiler, target):
@@ -64,12 +62,25 @@ def under_wine(folder, compiler, target):
     return ["wine", folder / "main.exe"]
 
 
-def test_activations(compiler, target, tmp_path):
-    kgen.export(FUNCTIONS, tmp_path, targets=[target.name], grad=False)
-    write_main(tmp_path, CALLS)
-    data = operands([0, np.inf, -np.inf, np.nan, 1e-40, -100])
-    for call, got in results(under_wine(tmp_path, compiler, target), CALLS, data):
-        assert_same_bits(got, call.expected(target, data, compiled=True))
+@pytest.fixture(scope="module", params=runnable_targets(), ids=str)
+def target(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def on_linux(target, tmp_path_factory):
+    """The folder of a program, and its results."""
+    folder = tmp_path_factory.mktemp(target.name)
+    kgen.export(FUNCTIONS, folder, targets=[target.name], grad=False)
+    write_main(folder, CALLS)
+    run("g++", "-std=c++17", "-O1", "acts.cpp", "main.cpp", "-o", "main", cwd=folder)
+    return folder, dict(results([folder / "main"], CALLS, DATA))
+
+
+def test_activations(compiler, target, on_linux):
+    folder, expected = on_linux
+    for call, got in results(under_wine(folder, compiler, target), CALLS, DATA):
+        assert_same_bits(got, expected[call])
 
 
 def test_stream_models(compiler, target, tmp_path, monkeypatch):
