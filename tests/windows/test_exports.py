@@ -26,11 +26,12 @@ GUARDED = kgen.activation(lambda x, y: kgen.log(x * x + y * y) - 2 * kgen.log(ab
 FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus, GUARDED]
 CALLS = calls_of(FUNCTIONS, ["float32", "float64"], grad=False)
 DATA = operands([0, np.inf, -np.inf, np.nan, 1e-40, -100])
-# Text streams would change the bytes. Microsoft's compilers refer to `_fltused`.
+# Text streams would change the bytes. Code for the MSVC ABI refers to `_fltused` and `__chkstk`.
 SUPPORT = """
 #include <fcntl.h>
 #include <io.h>
 extern "C" { int _fltused = _setmode(0, _O_BINARY) + _setmode(1, _O_BINARY); }
+__asm__(".text; .globl __chkstk; __chkstk: jmp ___chkstk_ms");
 """
 # Each call is at another of the stack's four alignments. It ends with the flush of a subnormal output.
 PLAYER = """
@@ -58,7 +59,7 @@ def under_wine(folder, compiler, target):
     features = FEATURES[target] if compiler == "as_msvc" else []
     (folder / "support.cpp").write_text(SUPPORT)
     run(*COMPILERS[compiler], *STRICT, *features, "-c", "acts.cpp", "-o", "acts.obj", cwd=folder)
-    run(MINGW, "main.cpp", "support.cpp", "acts.obj", "-static", "-lntdll", "-o", "main.exe", cwd=folder)
+    run(MINGW, "main.cpp", "support.cpp", "acts.obj", "-static", "-o", "main.exe", cwd=folder)
     return ["wine", folder / "main.exe"]
 
 
