@@ -24,7 +24,7 @@ test-free-threaded: build/free-threaded/installed
 
 build/free-threaded/installed: pyproject.toml
 	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge python-freethreading=3.14 pip
-	$(@D)/bin/python -m pip install --quiet --editable ".[bfloat16]" pytest hypothesis scipy pandas xarray "dask[array]"
+	$(@D)/bin/python -m pip install --quiet --editable ".[bfloat16]" --no-compile pytest hypothesis scipy pandas xarray "dask[array]"
 	touch $@
 
 lint: $(call needs,lint)

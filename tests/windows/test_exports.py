@@ -1,5 +1,7 @@
 """Exports that are built for Windows give Linux's bits. These tests run on Linux, and start Wine."""
 
+import re
+
 import numpy as np
 import pytest
 from codegen_programs import assert_same_bits
@@ -52,7 +54,7 @@ int main() {
 }
 """
 
-pytestmark = pytest.mark.parametrize("compiler", COMPILERS)
+every_compiler = pytest.mark.parametrize("compiler", COMPILERS)
 
 
 def under_wine(folder, compiler, target):
@@ -78,12 +80,15 @@ def on_linux(target, tmp_path_factory):
     return folder, dict(results([folder / "main"], CALLS, DATA))
 
 
+@every_compiler
+@pytest.mark.filterwarnings("ignore::kgen.AccuracyWarning")
 def test_activations(compiler, target, on_linux):
     folder, expected = on_linux
     for call, got in results(under_wine(folder, compiler, target), CALLS, DATA):
         assert_same_bits(got, expected[call])
 
 
+@every_compiler
 def test_stream_models(compiler, target, tmp_path, monkeypatch):
     monkeypatch.setenv("KGEN_TARGET", target.name)
     amp = Model([lstm(1, 10), gru(10, 5), dense(5, 1)], name="amp")
@@ -96,3 +101,14 @@ def test_stream_models(compiler, target, tmp_path, monkeypatch):
     got = np.frombuffer(run(*under_wine(tmp_path, compiler, target), input=x.tobytes()), np.float32)
     assert_same_bits(got[:200], amp.process(x)[:, 0])
     assert got[200] == 0
+
+
+def test_mingws_aligned_moves_become_unaligned(tmp_path):
+    """Debian has patched its GCC to make none, so here they are written out."""
+    kgen.export([kgen.activations.relu], tmp_path, targets=["avx2"], dtypes=["float32"], grad=False)
+    moves = ["vmovaps", "vmovapd", "vmovdqa", "vmovdqa32", "vmovdqa64"]
+    body = "".join(f'__asm__("{move} %ymm0, 16(%rsp)");' for move in moves)
+    (tmp_path / "own.cpp").write_text(f'#include "acts_simd.h"\nvoid own() {{ {body} }}')
+    run(MINGW, *STRICT, "-c", "own.cpp", cwd=tmp_path)
+    listing = run("x86_64-w64-mingw32-objdump", "-d", tmp_path / "own.o").decode()
+    assert re.findall(r"vmov\w+", listing) == ["vmovups", "vmovupd", "vmovdqu", "vmovdqu32", "vmovdqu64"]
