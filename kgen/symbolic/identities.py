@@ -10,6 +10,7 @@ from kgen.ir.function import Function
 from kgen.ir.graph import rewrite
 from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
+from kgen.symbolic import differences
 from kgen.symbolic.algebra import (
     ADDITIVE,
     Product,
@@ -62,7 +63,7 @@ def of_sum(a: Product, b: Product) -> Node | None:
         rule = _ONE_PLUS.get((ratio.constant, base.value, power)) if base.op is Op.CALL else None
         if rule and a.powers.get(base, 0) * power >= 0:
             return (a * Product.of(rule(base.args[0]))).node()
-    return _complement(a, ratio) or _exponentials(a, b) or _conjugate(a, b)
+    return differences.joined(a, ratio) or _complement(a, ratio) or _exponentials(a, b) or _conjugate(a, b)
 
 
 def _complement(a: Product, ratio: Product) -> Node | None:
