@@ -1,11 +1,17 @@
 """Well-known activations, spelled as textbooks spell them. Parameters have PyTorch's names and defaults."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import kgen
 
 Real: TypeAlias = Any
+
+
+def _tight(formula: Callable[..., Real]) -> kgen.Activation:
+    """It keeps the bound of a function of one variable when its parameters are arrays too."""
+    return kgen.activation(formula).within(4, float64=8)
 
 
 @kgen.activation
@@ -24,7 +30,7 @@ def relu3(x: Real) -> Real:
     return x - 2 / 3
 
 
-@kgen.activation
+@_tight
 def hardtanh(x: Real, min_val: Real = -1.0, max_val: Real = 1.0) -> Real:
     """x held between two bounds. The slope at a bound is 0."""
     if x <= min_val:
@@ -38,13 +44,13 @@ def relu6(x: Real) -> Real:
     return hardtanh(x, 0, 6)
 
 
-@kgen.activation
+@_tight
 def leaky_relu(x: Real, negative_slope: Real = 0.01) -> Real:
     """A ReLU with a small slope up to 0."""
     return x if x > 0 else negative_slope * x
 
 
-@kgen.activation
+@_tight
 def elu(x: Real, alpha: Real = 1.0) -> Real:
     """The exponential linear unit, which falls towards -alpha."""
     return x if x > 0 else alpha * (kgen.exp(x) - 1)
@@ -56,7 +62,7 @@ def selu(x: Real) -> Real:
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
-@kgen.activation
+@_tight
 def celu(x: Real, alpha: Real = 1.0) -> Real:
     """An ELU whose slope is continuous for every alpha."""
     return x if x > 0 else alpha * (kgen.exp(x / alpha) - 1)
@@ -92,7 +98,7 @@ def silu(x: Real) -> Real:
     return x / (1 + kgen.exp(-x))
 
 
-@kgen.activation
+@_tight
 def softplus(x: Real, beta: Real = 1.0) -> Real:
     """A smooth ReLU, which sharpens as beta grows."""
     return kgen.log(1 + kgen.exp(beta * x)) / beta
@@ -122,7 +128,7 @@ def softsign(x: Real) -> Real:
     return x / (1 + abs(x))
 
 
-@kgen.activation
+@_tight
 def squareplus(x: Real, b: Real = 4.0) -> Real:
     """A smooth ReLU made from a square root."""
     return (x + kgen.sqrt(x * x + b)) / 2
@@ -144,13 +150,13 @@ def hardswish(x: Real) -> Real:
     return x * (x + 3) / 6 if x < 3 else x
 
 
-@kgen.activation
+@_tight
 def hardshrink(x: Real, lambd: Real = 0.5) -> Real:
     """0 within lambd of 0, and x elsewhere."""
     return x if abs(x) > lambd else 0
 
 
-@kgen.activation
+@_tight
 def softshrink(x: Real, lambd: Real = 0.5) -> Real:
     """x moved towards 0 by lambd, but not past it."""
     if x > lambd:
@@ -164,19 +170,19 @@ def tanhshrink(x: Real) -> Real:
     return x - kgen.tanh(x)
 
 
-@kgen.activation
+@_tight
 def snake(x: Real, alpha: Real = 1.0) -> Real:
     """x with a ripple of frequency alpha, for periodic signals."""
     return x + kgen.sin(alpha * x) ** 2 / alpha
 
 
-@kgen.activation
+@_tight
 def swiglu(gate: Real, up: Real) -> Real:
     """The gated linear unit whose gate is SiLU."""
     return silu(gate) * up
 
 
-@kgen.activation
+@_tight
 def geglu(gate: Real, up: Real) -> Real:
     """The gated linear unit whose gate is GELU."""
     return gelu(gate) * up

@@ -174,11 +174,16 @@ class Activation(Specification):
             raise ValueError(f"The tolerance must be a number between 0 and 1, not {tolerance!r}.")
         return self._with(tolerance=float(tolerance))
 
-    def within(self, units: float) -> Activation:
-        """A new Activation whose values are within `units`, and first derivatives within twice as many."""
-        if not (isinstance(units, Real) and 4 <= float(units) < math.inf):
-            raise ValueError(f"The bound must be a number of units from 4 upwards, not {units!r}.")
-        return self._with(units=float(units))
+    def within(self, units: float, float64: float | None = None) -> Activation:
+        """A new Activation whose values are within `units`, and first derivatives within twice as many.
+
+        `float64` gives that type a bound of its own.
+        """
+        bounds = units, units if float64 is None else float64
+        for bound in bounds:
+            if not (isinstance(bound, Real) and 4 <= float(bound) < math.inf):
+                raise ValueError(f"The bound must be a number of units from 4 upwards, not {bound!r}.")
+        return self._with(units=tuple(map(float, bounds)))
 
     @default_float_mode()
     def restrict(self, /, **ranges: tuple[Any, Any]) -> Activation:

@@ -36,7 +36,7 @@ class Specification:
         by: Names = (),
         bound: Mapping[str, Any] | None = None,
         tolerance: float | None = None,
-        units: float | None = None,
+        units: tuple[float, float] | None = None,
         partials: tuple[Names, ...] = (),
         shape: tuple[int, ...] | None = None,
     ) -> None:
@@ -126,6 +126,12 @@ class Specification:
         content = self.name, self.operands, formulas, self.several, self.by, constants, accuracy, stacking
         return blake2b(repr(content).encode(), digest_size=16).hexdigest()
 
+    @property
+    def accuracy(self) -> str:
+        """What `within` has asked for, in words."""
+        single, double = self.units or (0, 0)
+        return f"within {single:g} units" + f" ({double:g} in float64)" * (double != single) if single else ""
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Specification) and self.digest == other.digest
 
@@ -135,7 +141,7 @@ class Specification:
     def __repr__(self) -> str:
         settings = [f", {name} bound to {number}" for name, number in self.bound.items()]
         settings += [f", within {self.tolerance:g}"] if self.tolerance else []
-        settings += [f", within {self.units:g} units"] if self.units else []
+        settings += [f", {self.accuracy}"] if self.units else []
         return f"<kgen.Activation {self.name}{self.__signature__}{''.join(settings)}>"
 
     def _repr_latex_(self) -> Any:

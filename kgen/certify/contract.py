@@ -21,7 +21,9 @@ class Contract:
     order: int = 0  # of the derivative
     plain: bool = False  # a bare function of the DSL, which is held to plain ULP
     tolerance: float | None = None
-    inner: bool = False  # a part of a larger formula, whose other factors may magnify an absolute error
+    # For a factor of a larger formula: it may err by so many roundoffs of itself, and by so many times its
+    # drift. The last item says whether the two add up.
+    inner: tuple[float, float, bool] | None = None
     units: float | None = None  # the bound on the value, if it is not the default
     several: bool = False  # whether the formula has several operands
 
@@ -46,12 +48,17 @@ class Contract:
 
     @property
     def floor(self) -> float:
-        return (2.0**-110 if self.dtype is FLOAT32 else 2.0**-1000) * (2.0**-22 if self.inner else 1)
+        return 2.0**-110 if self.dtype is FLOAT32 else 2.0**-1000
 
     def unit(self, value: Floats, drift: Floats) -> Floats:
         """`drift` is how far the value moves when each operand moves by one ULP."""
+        if self.inner:
+            roundoffs, drifts, adds_up = self.inner
+            own = np.fmin(np.abs(value), self.dtype.max) * (roundoffs / self.bound * self.dtype.epsilon / 2)
+            allowed: Floats = (np.add if adds_up else np.fmax)(own, np.fmax(drift, 0) * (drifts / self.bound))
+            return np.fmax(allowed, self.floor)
         unit = np.fmax(np.fmax(ulp(value, self.dtype), 0 if self.plain else drift), self.floor)
         if self.tolerance is None:
             return unit
-        allowed = np.abs(value) / 4 if self.inner else np.fmax(np.abs(value), 1)
+        allowed = np.fmax(np.abs(value), 1)
         return np.fmax(unit, self.tolerance / self.bound * np.fmin(allowed, self.dtype.max))

@@ -125,7 +125,7 @@ def _description(f: Activation, name: str, options: Options) -> str:
     if fixed := [f"{key} = {f.definition.defaults[key]}" for key in f.operands if key not in passed]:
         lines.append(f"Compiled in: {', '.join(fixed)}.")
     if f.units:
-        lines.append(f"Within {f.units:g} units, and first derivatives within {2 * f.units:g}.")
+        lines.append(f"Values are {f.accuracy}, and first derivatives within twice as many.")
     if f.tolerance:
         lines.append(f"Approximate: within {f.tolerance:g} * max(1, abs(exact)).")
     return "\n".join(lines)

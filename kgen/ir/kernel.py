@@ -33,7 +33,7 @@ class Request:
     vjp: bool = False
     tolerance: float | None = None  # of max(1, abs(exact)); None asks for the accuracy contract
     latency: bool = False
-    units: float | None = None  # the bound on a value's error; None asks for the default
+    units: tuple[float, float] | None = None  # the bound on a value's error in each type, or the default
     # For each formula, names that it alone is differentiated by, before `derivatives`.
     partials: tuple[tuple[str, ...], ...] = ()
 

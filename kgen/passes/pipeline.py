@@ -18,7 +18,8 @@ from kgen.ir.node import Node, const, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.ir.text import as_text
-from kgen.passes.guard import Guarded, Task, guarded_tasks
+from kgen.passes.factors import fitted_factor
+from kgen.passes.guard import Guarded, Task, guarded_tasks, is_tight
 from kgen.passes.parts import Output, lower_univariate
 from kgen.plan.expand import expand
 from kgen.symbolic.conditionals import bind, lower_conditionals, round_thresholds, specialize, undefined
@@ -122,6 +123,11 @@ def lower(request: Request) -> tuple[Kernel, Report]:
         nodes.append(_with_guarded_points(output.node, formula, names, request, m))
         if task := tasks.get((formula, names)):
             notes += [f"{name} = {as_text(task.spellings.quick)}", _guard_note(task, output.node)]
+            if factor := task.factor:
+                notes += [
+                    f"  its factor {as_text(factor.part.node, 60)} is fitted:",
+                    *(f"    {note}" for note in factor.notes),
+                ]
         else:
             body, contract = prepared(formula, names, request)
             notes += [f"{name} = {as_text(body)}", *(f"  {note}" for note in output.notes)]
@@ -155,7 +161,14 @@ def contract_of(formula: Node, names: Sequence[str], request: Request) -> Contra
     original = attach(bind(in_type(formula, request.dtype), request.constants))
     is_bare = not names and original.op is Op.CALL and [arg.op for arg in original.args] == [Op.VAR]
     plain, several = is_bare and not original.value.in_units, len(original.variables) > 1
-    return Contract(request.dtype, len(names), plain, request.tolerance, units=request.units, several=several)
+    return Contract(
+        request.dtype,
+        len(names),
+        plain,
+        request.tolerance,
+        units=request.units and request.units[request.dtype.bits == 64],
+        several=several,
+    )
 
 
 def _wanted(request: Request) -> list[Wanted]:
@@ -183,13 +196,18 @@ def _fitted(formula: Node, names: Sequence[str], request: Request, m: Machine) -
 
 
 def _tasks(wanted: Sequence[Wanted], request: Request) -> dict[Wanted, Task]:
-    return {
-        (formula, names): Task(
-            Spellings.of(formula, names, request.constants, request.dtype),
-            contract_of(formula, names, request),
+    m, tasks = Machine(request.dtype, request.target, request.latency), {}
+    for formula, names in dict.fromkeys(wanted):
+        contract = contract_of(formula, names, request)
+        # Each fit takes a search, so only short formulas of few operands are looked at.
+        is_small = (
+            len(set(request.formulas)) == 1 and len(formula.variables) <= 3 and len(walk([formula])) <= 40
         )
-        for formula, names in dict.fromkeys(wanted)
-    }
+        may_fit = is_small and contract.several and len(names) < 2
+        factor = fitted_factor(prepared(formula, names, request)[0], m, contract) if may_fit else None
+        spellings = Spellings.of(formula, names, request.constants, request.dtype, is_tight(contract))
+        tasks[formula, names] = Task(spellings, contract, factor)
+    return tasks
 
 
 def _ranges(request: Request) -> dict[Node, Range]:

@@ -36,8 +36,10 @@ class Spellings:
     indeterminate: tuple[Node, ...] = ()  # more causes, for arithmetic that takes no limits
 
     @staticmethod
-    def of(formula: Node, names: Sequence[str], constants: Constants, dtype: DType) -> Spellings:
-        """Of the derivative by `names` in turn, with `constants` put in."""
+    def of(
+        formula: Node, names: Sequence[str], constants: Constants, dtype: DType, is_tight: bool
+    ) -> Spellings:
+        """Of the derivative by `names` in turn, with `constants` put in, for a bound that may be tight."""
         early = [(name, value) for name, value in constants if name not in names]
         original = hazards.by_half_angles(attach(bind(formula, constants)))
         formula = hazards.by_half_angles(bind_with_limits(formula, early))
@@ -56,7 +58,9 @@ class Spellings:
 
         full = finished(_derivative(hazards.by_horner(stabilize(formula)), names))
         positive = hazards.with_positive_bases(formula)
-        quick = finished(_with_quotients(hazards.by_horner(hazards.remove_hazards(positive)), tuple(names)))
+        quick = finished(
+            _with_quotients(hazards.by_horner(hazards.remove_hazards(positive)), tuple(names), is_tight)
+        )
         quick_causes = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
         sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
         others = [
@@ -105,9 +109,11 @@ def _derivative(formula: Node, names: Sequence[str]) -> Node:
     return formula
 
 
-def _with_quotients(formula: Node, names: tuple[str, ...]) -> Node:
+def _with_quotients(formula: Node, names: tuple[str, ...], is_tight: bool) -> Node:
     """A derivative is taken of the quotients only if it would otherwise keep one of their divisors."""
     divided, divisors = _divided(formula)
+    if is_tight and not names and divisors == divide_out(formula)[1]:
+        return formula  # nothing in it cancels, and it rounds less often
     if names and not any(divisor.variables.intersection(names) for divisor in divisors):
         slope = _divided(stabilize(_derivative(formula, names), joins_calls=False))[0]
         below = (Product.of(node.args[1]).powers for node in walk([slope]) if node.op is Op.DIV)

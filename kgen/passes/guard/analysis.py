@@ -79,7 +79,9 @@ class Analysis:
         else:
             own, (weight, error) = 0, rules.error(y).factored(m)
             plain = y.relative.at_most(roundoffs, m)
-        unit = size
+        # One ULP is twice the roundoff of the power of two below, which the true value may be a little under.
+        below = apply(Op.BIT_AND, y.value * (1 - min(4 * roundoffs * rules.roundoff, 0.5)), m.const(math.inf))
+        unit = size = maximum(below + below, size) if self._is_tight else size
         if drifts:
             moved = reduce(add, [abs(drift.of(formula)) for drift in drifts])
             trusted = y.size * (_TRUSTED / rules.roundoff / roundoffs)

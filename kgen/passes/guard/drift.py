@@ -4,12 +4,13 @@ That move is no less than the one along any single direction, and one forward sw
 output. It is computed in the working type, so it is trusted only beside a result with some correct bits.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kgen.ir.graph import rewrite, walk
-from kgen.ir.node import Node, select, var
+from kgen.ir.node import Node, apply, select, var
 from kgen.ir.ops import Op
 from kgen.passes.guard.estimate import Estimate
 from kgen.plan.expand import expand
@@ -34,11 +35,14 @@ def directions(formula: Node, is_tight: bool) -> list[dict[Node, float]]:
 
 
 class Drift:
-    """How each step moves when each variable grows by its weight times itself."""
+    """How each step moves when each variable moves by its weight times its ULP, over the roundoff."""
 
     def __init__(self, weights: Mapping[Node, float], estimates: Mapping[Node, Estimate], m: Machine) -> None:
         self.m, self._estimates = replace(m, relaxed=True), estimates
-        self._moves: dict[Node, Node | None] = {x: estimates[x].value * w for x, w in weights.items()}
+        self._moves: dict[Node, Node | None] = {
+            x: apply(Op.BIT_AND, estimates[x].value, m.const(-math.inf)) * (2 * weight)
+            for x, weight in weights.items()
+        }
 
     def of(self, formula: Node) -> Node:
         for node in walk([formula], stop=lambda node: node in self._moves or node.is_condition):

@@ -24,10 +24,13 @@ from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, equal, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
+from kgen.numerics import balls
 from kgen.passes.guard.analysis import Analysis
 from kgen.passes.guard.drift import Drift, directions
-from kgen.passes.guard.estimate import Arithmetic, all_of
+from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
 from kgen.passes.guard.screen import screen
+from kgen.passes.guard.terms import Terms
+from kgen.symbolic.parts import Part
 from kgen.symbolic.quotients import spell_quotients
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
@@ -42,9 +45,23 @@ _CHEAP_EXCUSES = 24  # nodes; fewer cost less than a branch around them
 
 
 @dataclass(frozen=True)
+class Factor:
+    """An output as a product in which one factor, a function of one value, has been fitted."""
+
+    product: Node
+    hidden: tuple[Node, ...]  # conditions under which the output is NaN, and the product is not
+    part: Part
+    value: Node
+    relative: float  # the fit's error in roundoffs, but for what the unit excuses
+    floor: float
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Task:
     spellings: Spellings
     contract: Contract
+    factor: Factor | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,10 @@ class Guarded:
     paths: dict[str, Node]  # for each tier after the first, the mask of the lanes that take it
 
 
+def is_tight(contract: Contract) -> bool:
+    return contract.value_bound < _TIGHT and contract.relative_bound == contract.bound
+
+
 def guarded(formulas: Sequence[Node], contracts: Sequence[Contract], m: Machine) -> list[Node]:
     """Kernel nodes that keep the contracts at every input, for formulas that have machine selects."""
     tasks = [
@@ -79,7 +100,11 @@ def guarded_tasks(
     tiers = _Tiers(tasks, m, ranges)
     starts_wide = [False] * len(tasks)
     for is_derivative in (False, True) if m.dtype is FLOAT32 else ():
-        group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
+        group = [
+            i
+            for i, task in enumerate(tasks)
+            if bool(task.contract.order) is is_derivative and not task.factor
+        ]
         if group and tiers.often_fails(group, varying):
             starts_wide = [is_wide or i in group for i, is_wide in enumerate(starts_wide)]
     first = [tiers.in_float64(i) if is_wide else tiers.quick(i) for i, is_wide in enumerate(starts_wide)]
@@ -101,6 +126,8 @@ def guarded_tasks(
             values[i] = m.rarely(mask, select(taken, again.value, values[i]), values[i])
             states[i] = m.rarely(mask, select(taken, DECIDED, states[i]), states[i])
 
+    refitted = [i for i in doubtful if tasks[i].factor and m.dtype is FLOAT64]
+    rerun("the quick spelling", tiers.unfitted, dict.fromkeys(refitted, truth(True, m.dtype)))
     rerun("the full spelling", tiers.full, {i: tiers.is_unusual(i, first[i]) for i in doubtful})
     narrow = [i for i in doubtful if m.dtype is FLOAT32 and not starts_wide[i]]
     rerun("float64", tiers.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
@@ -142,7 +169,7 @@ class _Tiers:
         self.tasks, self.m, self.ranges = tasks, m, ranges
         self.wide_machine = replace(m, dtype=FLOAT64)
         self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
-        self.is_tight = any(task.contract.value_bound < _TIGHT for task in tasks)
+        self.is_tight = any(is_tight(task.contract) for task in tasks)
         self._drifts: dict[tuple[tuple[Node, float], ...], Drift] = {}
 
     def often_fails(self, indices: Sequence[int], varying: str) -> bool:
@@ -169,6 +196,11 @@ class _Tiers:
         )
 
     def quick(self, i: int) -> Attempt:
+        if factor := self.tasks[i].factor:
+            return self._with_factor(i, factor)
+        return self.unfitted(i)
+
+    def unfitted(self, i: int) -> Attempt:
         ways = [tuple(way.items()) for way in directions(self.tasks[i].spellings.original, self.is_tight)]
         drifts = [
             self._drifts.setdefault(way, Drift(dict(way), self._own.estimates, self._own.m)) for way in ways
@@ -178,15 +210,44 @@ class _Tiers:
     def in_float64(self, i: int) -> Attempt:
         return self._quick(i, self._in_float64, [])
 
+    def _with_factor(self, i: int, factor: Factor) -> Attempt:
+        analysis = self._analysis(self.m, tightly=True)
+        analysis.add([factor.part.argument, *factor.hidden])
+        rules, argument = analysis.rules, analysis.estimates[factor.part.argument]
+        function = factor.part.function
+        with balls.precision(64):
+            is_zero_at_zero = balls.evaluate([function], {"x": [balls.ball(0.0)]})[function][0] == 0
+        analysis.estimates[factor.part.node] = Estimate(
+            factor.value,
+            argument.zero if is_zero_at_zero else rules.never,
+            relative=Terms(factor.relative),
+            underflow=factor.floor,
+            checks=rules.without_underflow(rules.finite(argument)).checks,
+            overflows=True,
+        )
+        analysis.add([factor.product])
+        return self._checked(i, analysis, factor.product, factor.hidden, (), is_whole=False)
+
     def _quick(self, i: int, analysis: Analysis, drifts: Sequence[Drift]) -> Attempt:
-        """Where there are checks anyway, a cause of NaN is one more, which saves a select."""
-        spellings, m, rules = self.tasks[i].spellings, analysis.m, analysis.rules
+        spellings, m = self.tasks[i].spellings, analysis.m
         formula, hidden = self._spelt(spellings.quick, m), [self._spelt(each, m) for each in spellings.hidden]
-        value = analysis.estimates[formula].value
+        return self._checked(i, analysis, formula, hidden, drifts, spellings.quick is spellings.full)
+
+    def _checked(
+        self,
+        i: int,
+        analysis: Analysis,
+        formula: Node,
+        hidden: Sequence[Node],
+        drifts: Sequence[Drift],
+        is_whole: bool,
+    ) -> Attempt:
+        """Where there are checks anyway, a cause of NaN is one more, which saves a select."""
+        m, rules, value = analysis.m, analysis.rules, analysis.estimates[formula].value
         checks = analysis.passes(formula, *self._allowed(i, m), drifts)
         causes = [analysis.estimates[cause] for cause in hidden]
         checks = checks.union(*(cause.checks for cause in causes))
-        if spellings.quick is not spellings.full:  # its NaN need not be the formula's
+        if not is_whole:  # its NaN need not be the formula's
             checks |= {rules.upper_bound(abs(value) <= m.dtype.max)}
         is_nan = reduce(or_, [cause.value for cause in causes], rules.never)
         if all_of(checks, m) is truth(True, m.dtype):
@@ -232,13 +293,19 @@ class _Tiers:
 
     @cached_property
     def _in_float64(self) -> Analysis:
-        return self._analysed(replace(self.wide_machine, spare_bits=19), False, with_full=self.is_tight)
+        return self._analysed(
+            replace(self.wide_machine, spare_bits=10 if self.is_tight else 19), False, with_full=self.is_tight
+        )
 
-    def _analysed(self, m: Machine, is_tight: bool, with_full: bool) -> Analysis:
+    def _analysis(self, m: Machine, tightly: bool) -> Analysis:
         rules = Arithmetic(m)
         known = {var(name): rules.exact(m.convert(var(name, self.m.dtype)), Range()) for name in self.names}
-        analysis = Analysis(m, known, is_tight)
+        analysis = Analysis(m, known, tightly)
         analysis.assume(self.ranges)
+        return analysis
+
+    def _analysed(self, m: Machine, tightly: bool, with_full: bool) -> Analysis:
+        analysis = self._analysis(m, tightly)
         # Values come first, so that they have the same bits with their derivatives as without.
         for is_derivative in (False, True):
             spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]

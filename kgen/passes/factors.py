@@ -1,0 +1,74 @@
+"""Outputs that are a product of operands times a function of one value, as up * silu(gate) is.
+
+Such a function is fitted whole. The fit may err as if its argument had moved a little, since the contract's
+unit allows for that where some operand acts through the argument alone.
+"""
+
+import math
+
+from kgen.certify.contract import Contract
+from kgen.ir.graph import substitute, walk
+from kgen.ir.node import Node, const, var
+from kgen.ir.ops import Op
+from kgen.passes.guard import Factor
+from kgen.passes.parts import lower_univariate
+from kgen.plan.expand import expand
+from kgen.symbolic.algebra import ADDITIVE, Product
+from kgen.symbolic.parts import find_parts
+from kgen.targets.machine import Machine
+
+_FACTOR = var("the factor")
+_MOST_ROUNDOFFS = 64  # a looser fit saves next to nothing
+
+
+def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
+    """`body` has machine selects. None if it has no such form, or if no fit is proved on every float."""
+    is_masked = body.op is Op.SELECT and body.args[1] is const(math.nan)
+    formula, hidden = (body.args[2], body.args[:1]) if is_masked else (body, ())
+    parts = [part for part in find_parts(formula) if _gains_by_a_fit(part.function)]
+    if len(parts) != 1:
+        return None
+    (part,), product = parts, Product.of(substitute(formula, {parts[0].node: _FACTOR}))
+    others = {base: power for base, power in product.powers.items() if base.variables and base is not _FACTOR}
+    if product.powers.get(_FACTOR) != 1 or any(base.op is not Op.VAR for base in others):
+        return None
+    roundings = _roundings(part.argument, set(others))
+    if roundings is None:
+        return None
+    # The unit is no less than the roundoff of the result, and than what that of the argument does to it.
+    # With an operand outside the argument, it is no less than their sum.
+    adds_up = any(base.value not in part.argument.variables for base in others)
+    steps = sum(map(abs, others.values())) + 2 * (len(product.powers) > len(others) + 1)
+    steps += 0 if abs(math.frexp(product.constant)[0]) == 0.5 else 2
+    bound = min(contract.relative_bound * (1 - 2.0**-5), _MOST_ROUNDOFFS)
+    own = bound - steps - 1 / 4 - (0 if adds_up else roundings)
+    moved = bound - roundings if adds_up else own
+    if own < 2.5:
+        return None
+    allowance = own, moved / 2 if roundings else moved, adds_up
+    known = {var(name): var(name, m.dtype) for name in part.argument.variables}
+    asked = Contract(m.dtype, units=own, inner=allowance)
+    output = lower_univariate(part.function, expand(part.argument, m, known), m, asked)
+    return output and Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes)
+
+
+def _roundings(argument: Node, outside: set[Node]) -> int | None:
+    """Those of the argument, if the unit holds what one of them does to the result."""
+    if argument.op in ADDITIVE:
+        return 1 if all(arg.op is Op.VAR and arg not in outside for arg in argument.args) else None
+    product = Product.of(argument)
+    is_plain = product.constant == 1 and all(base.op is Op.VAR for base in product.powers)
+    return (
+        sum(map(abs, product.powers.values())) - 1 if is_plain and product.powers.keys() - outside else None
+    )
+
+
+def _gains_by_a_fit(function: Node) -> bool:
+    """A lone exponential is as quick as a fit. Beside a double root, a rounded argument is not excused."""
+    calls = [node for node in walk([function]) if node.op is Op.CALL and node.variables]
+    squared = [base for base, power in Product.of(function).powers.items() if power > 1]
+    if any(call.value.periodic for call in calls) or any(base.op in ADDITIVE for base in squared):
+        return False
+    return len(calls) > 1 or (
+        bool(calls) and (len(Product.of(function).powers) > 1 or function.op in ADDITIVE)
+    )
