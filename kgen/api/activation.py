@@ -211,7 +211,8 @@ class Activation(Specification):
         from kgen.api.explain import explanation
 
         if args and isinstance(args[0], str | type | np.dtype):  # the form explain(dtype, target)
-            args, dtype, target = (), args[0], args[1] if args[1:] else target
+            dtype, target, *_ = *args, target
+            args = ()
         data = (
             dict(zip(*self.stack.flatten(*self._match(args, kwargs)), strict=True)) if args or kwargs else {}
         )

@@ -49,7 +49,9 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     known = {var(name): var(name, m.dtype) for name in part.argument.variables}
     asked = Contract(m.dtype, units=own, inner=allowance)
     output = lower_univariate(part.function, expand(part.argument, m, known), m, asked)
-    return output and Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes)
+    return (
+        Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes) if output else None
+    )
 
 
 def _roundings(argument: Node, outside: set[Node]) -> int | None:

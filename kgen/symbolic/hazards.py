@@ -209,10 +209,14 @@ def _gap(u: Node, v: Node) -> tuple[Node, bool]:
     return _factored(total(scaled(rest, factor) for rest, factor in gathered.items() if factor)), True
 
 
-def _reflected(u: Node, v: Node) -> Node:
-    """erfc(u) - erfc(v) on the side where erfc is small."""
-    side = select(roughly(u + v) < 0, -1, 1)
-    return side * (fn.erfc(side * u) - fn.erfc(side * v))
+def _reflected(function: Function, small_side: int) -> Difference:
+    """f(u) - f(v) on the side where f is small, for a function whose values at u and -u have a fixed sum."""
+
+    def difference(u: Node, v: Node) -> Node:
+        side = select(roughly(u + v) < 0, -small_side, small_side)
+        return side * (function(side * u) - function(side * v))
+
+    return difference
 
 
 # f(u) - f(v) as a product, in which u - v carries all that cancels.
@@ -228,9 +232,9 @@ _PRODUCTS: dict[Function, Difference] = {
 _SHORTER: dict[Function, Difference] = {fn.log: lambda u, v: fn.log(u / v)}
 # These cancel in a whole tail, however far apart the arguments are.
 _TAILS: dict[Function, Difference] = {
-    fn.erfc: _reflected,
-    fn.sigmoid: _PRODUCTS[fn.sigmoid],
-    fn.tanh: _PRODUCTS[fn.tanh],
+    fn.erfc: _reflected(fn.erfc, 1),
+    fn.sigmoid: _reflected(fn.sigmoid, -1),
+    fn.tanh: lambda u, v: 2 * _reflected(fn.sigmoid, -1)(2 * u, 2 * v),
 }
 
 

@@ -287,16 +287,19 @@ class Analysis:
         for x, other in (a, b), (b, a):
             if other.value.number in (math.inf, -math.inf) and not x.overflows:
                 return result
-            # A relative error keeps the sign. One rounding moves a jump by less than the contract excuses.
-            if (
-                other.is_exact
-                and not x.absolute
-                and (other.value.number == 0 or (x.rounded_once and x.relative.constant <= 1))
-            ):
+            keeps_its_side = other.value.number == 0 or _is_excused(x, other)
+            if other.is_exact and not x.absolute and keeps_its_side:
                 is_near = underflow > other.least * rules.roundoff
                 return result.checked(rules.excused(gap >= underflow, a.zero & b.zero)) if is_near else result
         error = (rules.error(a) + rules.error(b)) * (2 * rules.roundoff) + underflow
         return result.checked(rules.excused(error.at_most(gap, m), a.zero & b.zero))
+
+
+def _is_excused(x: Estimate, threshold: Estimate) -> bool:
+    """One rounding moves a jump by less than the contract excuses, unless an operand can offset itself."""
+    occurrences = sum(len(node.variables) for node in (*x.value.args, threshold.value))
+    is_simple = occurrences == len(x.value.variables | threshold.value.variables)
+    return is_simple and x.rounded_once and x.relative.constant <= 1
 
 
 def _steps(node: Node) -> bool:

@@ -39,7 +39,8 @@ def _all_small(bounds: set[Node], rules: Arithmetic, varying: str) -> Node:
     if len(bounds) < 2:
         return bounds.pop() if bounds else truth(True, m.dtype)
     root_of_largest = math.sqrt(1 / m.dtype.tiny)
-    shares, squares = m.const(0), {}
+    shares = m.const(0)
+    squares: dict[float, Node] = {}
     for bound in sorted(bounds, key=lambda bound: (varying in bound.variables, bound.digest)):
         size, most = bound.args[0], min(float(bound.args[1].number or 0), root_of_largest)
         if most == root_of_largest or (size.op is Op.ABS and most == rules.largest_factor):

@@ -56,10 +56,8 @@ class Terms:
         terms = sorted(self.weights.items(), key=lambda term: (-term[1], term[0].digest))
         largest = terms[0][1]
         total = m.const(self.constant / largest)
-        # A product comes late, where it needs no operation of its own.
-        for size, weight in sorted(
-            terms, key=lambda term: (term[1] < _ALIKE * largest, term[0].op is Op.MUL)
-        ):
+        # Terms of few operands come first, since those can often be taken out of the loop.
+        for size, weight in sorted(terms, key=lambda term: (len(term[0].variables), term[0].op is Op.MUL)):
             is_fused = size.op is Op.MUL and weight >= _ALIKE * largest
             total = (
                 m.fma(size.args[0], size.args[1], total)
