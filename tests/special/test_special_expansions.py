@@ -57,7 +57,7 @@ def test_values_keep_the_contract_and_the_stated_error(record, dtype):
     for target in TARGETS.values():
         m = Machine(dtype, target)
         got = run(m, record.expand, wanted.x)
-        is_slope = record.name.endswith("slope")
+        is_slope = record.name.endswith("slope") or "less" in record.name
         assert_all(wanted.units(got) <= (6 if is_slope else 4), wanted.x)
         size = np.fmax(
             abs(wanted.high) + bound_of(m, record, record.error_scale, wanted.x), FLOORS[dtype.bits]

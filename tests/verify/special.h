@@ -10,7 +10,7 @@ inline double log_gamma(double x) { return is_pole(x) ? INFINITY : lgamma(x); }
 
 // digamma and its first two derivatives: reflection, recurrence, and the asymptotic series.
 inline double psi(int order, double x) {
-    if (is_pole(x)) return order == 1 && x > -INFINITY ? INFINITY : NAN;
+    if (is_pole(x)) return order == 1 ? INFINITY : NAN;
     if (x < 0) {
         const double c = M_PI / tan(M_PI * (x - nearbyint(x))), steep = c * c + M_PI * M_PI;
         const double mirror = psi(order, 1 - x);

@@ -9,11 +9,12 @@ from kgen.functions.logarithm import log
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import as_formula, call
 from kgen.functions.special.bessel_series import SecondKind, tightly
-from kgen.functions.special.common import in_libraries, in_pairs, special
+from kgen.functions.special.common import in_libraries, in_pairs, pi_ball, special
 from kgen.functions.special.fitted import Table
 from kgen.functions.special.identities import of_logarithm, of_ratio
 from kgen.ir.function import Function, condition
-from kgen.ir.node import Node, select
+from kgen.ir.node import Node, equal, select
+from kgen.ir.ranges import Range
 from kgen.numerics.pairs import Pair
 from kgen.targets.machine import Machine
 
@@ -29,6 +30,13 @@ def _exact_k(order: int, scaled: bool = False) -> OnBalls:
     return tightly(exact, lambda value: 2 * value)
 
 
+def _exact_gap(x: Ball) -> Ball:
+    """k1e(x) - k0e(x), which is a multiple of Tricomi's function U(3/2, 2, 2x)."""
+    if x > 2**40:
+        return (2 * x).hypgeom_u(1.5, 2) * pi_ball().sqrt()
+    return _exact_k(1, scaled=True)(x) - _exact_k(0, scaled=True)(x)
+
+
 def _levelled_k(order: int, q: Ball) -> Ball:
     return _exact_k(order, scaled=True)(_SERIES_TO / q) / q.sqrt()
 
@@ -38,6 +46,7 @@ _NEAR = [
     SecondKind(_exact_k(1), lambda x: x.bessel_i(1), 1, _SERIES_TO, Fraction(1)),
 ]
 _FAR = [Table(partial(_levelled_k, order)) for order in (0, 1)]
+_FAR_GAP = Table(lambda q: _exact_gap(_SERIES_TO / q) / q**1.5)
 
 
 def _k(order: int, scaled: bool, m: Machine, x: Node) -> Node:
@@ -48,6 +57,12 @@ def _k(order: int, scaled: bool, m: Machine, x: Node) -> Node:
     else:
         far = far * call(m, exp, -m.clamp(x, _SERIES_TO))
     return select(x < _SERIES_TO, near, far)
+
+
+def _gap(m: Machine, x: Node) -> Node:
+    q = _SERIES_TO / m.clamp(x, _SERIES_TO)
+    near = (_NEAR[1](m, x) - _NEAR[0](m, x)) * call(m, exp, m.clamp(x, 0, _SERIES_TO))
+    return select(x < _SERIES_TO, select(equal(x, 0), INF, near), _FAR_GAP.times(m, q, m.sqrt(q)) * q)
 
 
 def _ke_pair(order: int, m: Machine, x: Pair) -> Pair:
@@ -74,8 +89,20 @@ def _record(order: int, scaled: bool, **fields: object) -> Function:
     )
 
 
-k0e: Function = _record(0, True, partials=lambda x: (k0e(x) - k1e(x),))
-k1e: Function = _record(1, True, partials=lambda x: (k1e(x) - k0e(x) - k1e(x) / abs(x),))
+k0e: Function = _record(0, True, partials=lambda x: (-_gap_record(x),))
+k1e: Function = _record(1, True, partials=lambda x: (select(x > 0, _gap_record(x), 0) - k1e(x) / abs(x),))
+_gap_record: Function = special(
+    "k1e_less_k0e",
+    _gap,
+    exact=_exact_gap,
+    partials=lambda x: (2 * _gap_record(x) - k1e(x) / x,),
+    range=lambda span: Range(0, INF),
+    undefined=lambda x: x < 0,
+    definition=lambda x: k1e(x) - k0e(x),
+    approximation=as_formula(_gap),
+    error=14,
+    sensitivity=((condition(1.5),),),
+)
 k0: Function = _record(
     0,
     False,

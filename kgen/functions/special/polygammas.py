@@ -164,9 +164,8 @@ def _negative(order: int, m: Machine, x: Node) -> Node:
     scaled = [c * PI ** (order + 1 - power) for power, c in enumerate(cotangent_derivative(order))]
     periodic = m.polynomial(cotangent * cotangent, scaled[1 - odd :: 2])
     mirror = _positive(order, m, 1 - x)
-    if odd:
-        return -mirror - periodic
-    return select(equal(m.round(x), x), math.nan, mirror - cotangent * periodic)
+    result = -mirror - periodic if odd else mirror - cotangent * periodic
+    return select(equal(m.round(x), x), INF if odd else math.nan, result)
 
 
 def _range(order: int, span: Range) -> Range:
