@@ -1,5 +1,6 @@
 """The mathematics in each special record, and the ways into and out of formulas."""
 
+import itertools
 import math
 import pickle
 
@@ -80,8 +81,11 @@ def test_exact_takes_any_ball(record):
         for x in (huge, -huge, 1 / huge, arb(0), arb(0, 1), arb(5, 1)):
             assert isinstance(record.exact(x), arb)
         assert not record.exact(arb.nan()).is_finite()
-    inside = record.exact(arb(5.01))
-    assert not inside.is_finite() or record.exact(arb(5, 0.02)).contains(inside)
+    for middle, share in itertools.product([0.03, 0.3, 0.8, 2.1, 5, 17, 2000, -0.2, -4.5], [1e-6, 0.09]):
+        ball = record.exact(arb(middle, abs(middle) * share))
+        for side in (-0.999, 0.999):
+            inside = record.exact(arb(middle) * (1 + side * share))
+            assert not ball.is_finite() or ball.overlaps(inside), (middle, share)
 
 
 @pytest.mark.parametrize(

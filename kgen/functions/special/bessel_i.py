@@ -12,6 +12,7 @@ from kgen.functions.special.bessel_series import FirstKind
 from kgen.functions.special.common import in_libraries, in_pairs, over_argument, special
 from kgen.functions.special.fitted import HalfLine
 from kgen.functions.special.identities import of_logarithm, of_ratio
+from kgen.functions.special.midpoints import with_growth, with_slope
 from kgen.ir.function import Function, condition, growth, slope
 from kgen.ir.node import Node, select
 from kgen.ir.ranges import Range
@@ -24,22 +25,21 @@ _OVERFLOWN = 720
 _HEADROOM = 8  # exp(x) overflows before I does, and exp(x - this) does not
 
 
-def _exact_i(order: int) -> OnBalls:
-    return lambda x: x.bessel_i(order)
-
-
 def _exact_ie(order: int) -> OnBalls:
-    def exact(x: Ball) -> Ball:
-        if x > 0 or x < 0:
-            return abs(x).bessel_i(order, scaled=True) * x.sgn() ** order
-        return x.bessel_i(order) * (-abs(x)).exp()
+    def at(x: Ball) -> Ball:
+        return abs(x).bessel_i(order, scaled=True) * x.sgn() ** order
 
-    return exact
+    return with_slope(at, lambda a: (1 + a) ** -1.5)
 
 
-def _exact_gap(x: Ball) -> Ball:
-    """i0e(|x|) - i1e(|x|), which is Kummer's function M(3/2, 2, -2 |x|)."""
-    return (-2 * abs(x)).hypgeom_1f1(1.5, 2)
+def _exact_i(order: int) -> OnBalls:
+    """I(x) / x**order grows no faster than exp(|x|)."""
+    level = with_growth(lambda x: x.bessel_i(order) / x**order if x != 0 else x + 0.5**order, lambda a: 1)
+    return lambda x: level(x) * x**order
+
+
+# i0e(|x|) - i1e(|x|) is Kummer's function M(3/2, 2, -2 |x|).
+_exact_gap = with_growth(lambda x: (-2 * abs(x)).hypgeom_1f1(1.5, 2), lambda a: 3 / (1 + a))
 
 
 def _exact_log_i0(x: Ball) -> Ball:

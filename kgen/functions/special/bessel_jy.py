@@ -8,9 +8,10 @@ from functools import cache, cached_property, partial
 from kgen.functions.common import INF, PI, Ball, OnBalls, less_multiple
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import FormulaMachine, as_formula, call
-from kgen.functions.special.bessel_series import FirstKind, SecondKind, tightly
+from kgen.functions.special.bessel_series import FirstKind, SecondKind
 from kgen.functions.special.common import in_libraries, in_pairs, over_argument, pi_ball, seldom, special
 from kgen.functions.special.fitted import Table
+from kgen.functions.special.midpoints import with_slope, with_spare_bits
 from kgen.functions.trigonometric import cos, from_sector, reduction, sin, sin_cos_pair
 from kgen.ir.function import Function, Sensitivity, slope
 from kgen.ir.node import Node, minimum, select
@@ -22,11 +23,13 @@ _WAVES_FROM, _WIDE_UP_TO = 2, 2**13
 
 
 def _exact_j(order: int) -> OnBalls:
-    return tightly(lambda x: x.bessel_j(order), lambda value: 1)
+    return with_slope(with_spare_bits(lambda x: x.bessel_j(order)), lambda a: 1 / (1 + a).sqrt())
 
 
 def _exact_y(order: int) -> OnBalls:
-    return tightly(lambda x: x.bessel_y(order), lambda value: 1)
+    return with_slope(
+        with_spare_bits(lambda x: x.bessel_y(order)), lambda a: a.rsqrt() + a ** -(order + 1), positive=True
+    )
 
 
 @dataclass(frozen=True)

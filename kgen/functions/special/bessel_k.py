@@ -8,10 +8,11 @@ from kgen.functions.exponential import exp, expm1
 from kgen.functions.logarithm import log
 from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import as_formula, call
-from kgen.functions.special.bessel_series import SecondKind, tightly
+from kgen.functions.special.bessel_series import SecondKind
 from kgen.functions.special.common import in_libraries, in_pairs, pi_ball, special
 from kgen.functions.special.fitted import Table
 from kgen.functions.special.identities import of_logarithm, of_ratio
+from kgen.functions.special.midpoints import with_growth, with_spare_bits
 from kgen.ir.function import Function, condition
 from kgen.ir.node import Node, equal, select
 from kgen.ir.ranges import Range
@@ -27,14 +28,17 @@ def _exact_k(order: int, scaled: bool = False) -> OnBalls:
         k = x.bessel_k(0, scaled=scaled)
         return (1 / x - x.bessel_i(1, scaled=scaled) * k) / x.bessel_i(0, scaled=scaled) if order else k
 
-    return tightly(exact, lambda value: 2 * value)
+    return with_growth(with_spare_bits(exact), lambda a: 1 / a + (0 if scaled else 1), positive=True)
 
 
-def _exact_gap(x: Ball) -> Ball:
+def _gap_at(x: Ball) -> Ball:
     """k1e(x) - k0e(x), which is a multiple of Tricomi's function U(3/2, 2, 2x)."""
     if x > 2**40:
         return (2 * x).hypgeom_u(1.5, 2) * pi_ball().sqrt()
     return _exact_k(1, scaled=True)(x) - _exact_k(0, scaled=True)(x)
+
+
+_exact_gap = with_growth(_gap_at, lambda a: 1.5 / a, positive=True)
 
 
 def _levelled_k(order: int, q: Ball) -> Ball:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from kgen.functions import deferred
 from kgen.functions.common import Ball, OnBalls
 from kgen.functions.logarithm import log
 from kgen.functions.special.approximation import call
@@ -13,24 +12,6 @@ from kgen.functions.special.fitted import Polynomial
 from kgen.ir.node import Node, equal, select
 from kgen.numerics.pairs import Pair
 from kgen.targets.machine import Machine
-
-
-def tightly(function: OnBalls, steepest: OnBalls) -> OnBalls:
-    """A Bessel function on balls. `steepest(value)` bounds its slope within 1/8 of an argument past 2.
-
-    flint's series cancels by exp(2 |x|), which costs precision and magnifies the argument's radius.
-    """
-
-    def evaluate(x: Ball) -> Ball:
-        from flint import ctx
-
-        if not (abs(x) > 2 and x.rad() < 0.125):
-            return function(x)
-        with deferred.precision(ctx.prec + (int(3 * float(abs(x))) if abs(x) < ctx.prec else 64)):
-            value = function(x.mid())
-        return value + deferred.arb(0, 1) * x.rad() * steepest(value)
-
-    return evaluate
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from kgen.functions.special.approximation import FormulaMachine, as_formula, cal
 from kgen.functions.special.common import in_libraries, pi_ball, special
 from kgen.functions.special.fitted import HalfLine, Polynomial
 from kgen.functions.special.identities import argument, of_logarithm
+from kgen.functions.special.midpoints import with_growth
 from kgen.functions.trigonometric import pi
 from kgen.ir.function import Function, Sensitivity, condition, growth
 from kgen.ir.node import Node, select
@@ -22,15 +23,20 @@ _NEAR_ZERO = 0.4375  # the middle of an interval that starts at 0
 _ASYMPTOTIC_FROM = 2**10  # in balls, where the bell's exponent would take up the precision
 
 
+def _tricomi(a: float, x: Ball) -> Ball:
+    """U(a, 1/2, x**2) / sqrt(pi)."""
+    return with_growth(lambda x: (x * x).hypgeom_u(a, 0.5), lambda least: 2 * a / least)(x) / pi_ball().sqrt()
+
+
 def _exact_erfcx(x: Ball) -> Ball:
     if x > _ASYMPTOTIC_FROM:
-        return (x * x).hypgeom_u(0.5, 0.5) / pi_ball().sqrt()
+        return _tricomi(0.5, x)
     return x.erfc() * (x * x).exp()
 
 
 def _exact_erfcx_slope(x: Ball) -> Ball:
     if x > _ASYMPTOTIC_FROM:
-        return -(x * x).hypgeom_u(1, 0.5) / pi_ball().sqrt()
+        return -_tricomi(1, x)
     return 2 * x * _exact_erfcx(x) - 2 / pi_ball().sqrt()
 
 

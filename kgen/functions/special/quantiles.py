@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from kgen.functions import deferred
-from kgen.functions.common import INF, Ball, mirrored, monotone
+from kgen.functions.common import INF, Ball, monotone
 from kgen.functions.exponential import exp
 from kgen.functions.gaussian import erf, erfc
 from kgen.functions.logarithm import log
@@ -103,7 +103,8 @@ def _ndtri_pair(m: Machine, p: Pair) -> Pair:
 
 
 def _ndtri_slope_by_erfcx(p: Node) -> Node:
-    return sqrt(pi() / 2) * erfcx(mirrored(ndtri(p)) / sqrt(2)) / select(p < Fraction(1, 2), p, 1 - p)
+    left = p < Fraction(1, 2)
+    return sqrt(pi() / 2) * erfcx(select(left, -ndtri(p), ndtri(p)) / sqrt(2)) / select(left, p, 1 - p)
 
 
 def _from_probability(node: Node) -> Node | None:
