@@ -42,7 +42,6 @@ __all__ = [
 
 # By SymPy's names, each with its orders 0 and 1.
 BESSELS = {"besseli": (i0, i1), "besselj": (j0, j1), "besselk": (k0, k1), "bessely": (y0, y1)}
-# Their higher derivatives cancel in balls, beside 0 or far out, so no Taylor model of them is sharp. A search
-# for a fit would spend its whole budget in vain.
-NOT_WORTH_A_FIT = {j0, j1, i0, i1, i0e, i1e, k0e, k1e}
+# Higher derivatives of Bessel functions cancel in balls, so Taylor models of them are slow and blunt.
+NOT_WORTH_A_FIT = {j0, j1, y0, y1, i0, i1, i0e, i1e, k0, k1, k0e, k1e}
 NOT_WORTH_A_FIT |= {RECORDS[name] for name in ("log_i0", "i0e_less_i1e", "k1e_less_k0e")}

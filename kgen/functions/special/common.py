@@ -38,8 +38,11 @@ def in_libraries(name: str, *others: str, without: str = "") -> tuple[str, ...]:
 
 
 def over_argument(function: Function, x: Node, slope: float) -> Node:
-    """function(x) / x, for a function that has this slope at its root at 0."""
-    return select(equal(x, 0), slope, function(x) / x)
+    """function(x) / x, for a function that has this slope at its root at 0.
+
+    It is a product, because the certifier bounds such a quotient by the slope, of which this is a part.
+    """
+    return select(equal(x, 0), slope, function(x) * (1 / x))
 
 
 def beside_poles(m: Machine, x: Node, positive: Operand, negative: Callable[[Node], Node]) -> Node:

@@ -110,7 +110,7 @@ def _of_exponential(node: Node) -> Node | None:
 
 def _lambertw_slope(x: Node) -> Node:
     """exp(-W) is W / x, which is 0/0 at 0 but does not magnify the error of a large W."""
-    return select(x < 1, exp(-lambertw(x)), lambertw(x) / x) / (1 + lambertw(x))
+    return select(x < 1, exp(-lambertw(x)), lambertw(x) * (1 / x)) / (1 + lambertw(x))
 
 
 wrightomega: Function = special(
