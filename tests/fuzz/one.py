@@ -1,0 +1,58 @@
+"""Random formulas of one variable, with waves and thresholds, against the formula as written."""
+
+import random
+
+import exact
+import numpy as np
+
+import kgen
+
+LEAVES = ["x", "x", "x", "(x * x)", "(3 * x)", "(x - 1)", "(x / 4 + 2)", "(-x)", "m.exp(-x)", "abs(x)"]
+CONDITIONS = ["x > 0", "x > 1", "x < -3", "x * x < 2", "m.sin(x) > 0.9375"]
+DENSE, SUSPECTS, SAMPLED = 1_000_000, 30, 150
+
+
+def formula(draw, depth):
+    if depth == 0:
+        return draw.choice(LEAVES)
+    inner, other = formula(draw, depth - 1), formula(draw, draw.randrange(depth))
+    kinds = {
+        f"m.{draw.choice(exact.NAMES)}({inner})": 8,
+        f"m.{draw.choice(['sin', 'cos'])}({inner})": 1,
+        f"({inner} {draw.choice('+-**/')} {other})": 6,
+        f"({draw.choice(['1', '2', '0.5'])} {draw.choice('+-*/')} {inner})": 3,
+        f"m.where({draw.choice(CONDITIONS)}, {inner}, {other})": 2,
+    }
+    return draw.choices(list(kinds), list(kinds.values()))[0]
+
+
+@np.errstate(all="ignore")
+def suspects(f, seed):
+    """The float32 inputs, of a million up to 2**17, on which the two types disagree most."""
+    rng = np.random.default_rng(seed)
+    x = np.float32(2 ** rng.uniform(-14, 17, DENSE) * rng.choice([-1, 1], DENSE))
+    want, beside = (f(x.astype(float) + step) for step in (0, np.spacing(x) / 1024))
+    unit = np.fmax(
+        np.fmax(abs(np.spacing(np.float32(want))), abs(beside - want) * 1024), exact.FLOORS["float32"]
+    )
+    errors = np.where(np.isfinite(np.float32(want)), np.nan_to_num(abs(f(x) - want) / unit, nan=np.inf), 0)
+    return x[np.argsort(-errors)[:SUSPECTS]]
+
+
+def trial(seed):
+    """One formula's misses, and how many results were judged."""
+    draw = random.Random(seed)
+    text = formula(draw, draw.choice([2, 2, 3]))
+    f, written = (eval(f"lambda x: {text}", {"m": m}) for m in (kgen, exact.BALLS))
+    f, misses, judged = kgen.activation(f), [], 0
+    for order, (run, reference) in enumerate([(f, written), (f.grad, exact.slope(written, 0))]):
+        for dtype, bounds in exact.BOUNDS.items():
+            x = exact.inputs(SAMPLED, dtype, seed)
+            x = np.concatenate([x, suspects(run, seed)]) if dtype == "float32" else x
+            error, point, count = exact.worst(reference, [x], run(x))
+            judged += count
+            if error > bounds[order]:
+                misses.append(
+                    f"seed {seed}: {['value', 'slope'][order]} of {text} in {dtype}: {error:.3g} units at {point}"
+                )
+    return misses, judged
