@@ -74,6 +74,7 @@ _RELAXED = {
     fn.softplus: Accuracy(2.4, 3.2, 0.32),
 }
 _EXP_WITHOUT_TABLE = Accuracy(0.95, 1.4, 0.05)  # in float32
+_LARGE = 2.0**20
 _OF_ANY = 4  # what the contract asks of every record's expansion
 
 
@@ -118,7 +119,11 @@ def bounds(record: Function, names: tuple[Node, ...], args: Sequence[Ends]) -> E
         ]
         if all(value.is_finite() for value in values):
             return min(value.lower() for value in values), max(value.upper() for value in values)
-    span = record.range(*[_range(*ends) for ends in args])
+    first, *others = (_range(*ends) for ends in args)
+    # A range rule may give up on a huge end, as exp's does, and still know of one that is merely large.
+    nearer = Range(min(first.low, _LARGE), max(first.high, -_LARGE))
+    spans = [record.range(each, *others) for each in {first, nearer}]
+    span = Range(max(each.low for each in spans), min(each.high for each in spans))
     ball = record.exact(low.union(high), *rest)
     least, most = (arb(math.nextafter(end, side) if end else 0) for end, side in _outwards(span))
     most = arb(5e-324) if not span.high and not ball <= 0 else most  # the range may have underflowed

@@ -28,7 +28,7 @@ PEERS = {"NumPy": "scipy", "PyTorch": "torch", "torch.compile": "torch", "JAX": 
 class _NumPy(Framework):
     def function(self, record: Function) -> OnArrays | None:
         special = (resolve_name(name) for name in record.spellings if name.startswith("scipy.special."))
-        return super().function(record) or (None if record.definition else next(special))
+        return super().function(record) or next(special, None)
 
 
 NUMPY = _NumPy(

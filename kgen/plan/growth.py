@@ -59,6 +59,13 @@ def without_growth(formula: Node, side: int) -> Node:
             case Op.CALL, [a] if node.value is fn.sqrt:
                 inside = spelled(_Term(a.size, a.power % 2))
                 return _Term(fn.sqrt(inside), a.power // 2, a.exponent * Fraction(1, 2))
+            case Op.CALL, [a] if node.value is fn.log or (
+                node.value is fn.log1p and far_out(node.args[0]) > 64
+            ):
+                size = (
+                    a.size if node.value is fn.log else a.size + spelled(_Term(_ONE, -a.power, -a.exponent))
+                )
+                return _Term(fn.log(size) + a.exponent + (a.power * fn.log(distance) if a.power else 0))
             case Op.CALL, [a] if node.value is fn.exp and node.variables:
                 return _Term(_ONE, 0, node.args[0])
             case Op.CALL, [a] if node.value is fn.expm1 and far_out(node.args[0]) > 64:
