@@ -12,7 +12,7 @@ from harness import options
 from kgen.runtime import compiler
 
 RUNS = ["catalog.py", "interfaces.py", "arrays.py", "fused.py", "frameworks.py", "exported.py", "stream.py"]
-RUNS += ["stream_nam.py", "special.py", "likelihoods.py", "converted.py"]
+RUNS += ["stream_nam.py", "special.py", "likelihoods.py", "converted.py", "science.py"]
 VARIANTS = ["--spread 4", "--dtype float64", "--tolerance 1e-3", "--avx2"]
 LIBRARIES = ["numpy", "torch", "jax", "numba", "numexpr", "onnxruntime"]
 

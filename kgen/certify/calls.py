@@ -124,7 +124,8 @@ def bounds(record: Function, names: tuple[Node, ...], args: Sequence[Ends]) -> E
     nearer = Range(min(first.low, _LARGE), max(first.high, -_LARGE))
     spans = [record.range(each, *others) for each in {first, nearer}]
     span = Range(max(each.low for each in spans), min(each.high for each in spans))
-    ball = record.exact(low.union(high), *rest)
+    is_slow = record.in_units and not high - low < 8  # flint can take minutes over a wide ball
+    ball = arb("nan") if is_slow else record.exact(low.union(high), *rest)
     least, most = (arb(math.nextafter(end, side) if end else 0) for end, side in _outwards(span))
     most = arb(5e-324) if not span.high and not ball <= 0 else most  # the range may have underflowed
     least = arb(-5e-324) if not span.low and widest(record).low < 0 and not ball >= 0 else least

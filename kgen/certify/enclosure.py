@@ -93,6 +93,7 @@ class Enclosure:
 
 
 ZERO, ONE, UNKNOWN = (Enclosure.point(np.array([value])) for value in (0.0, 1.0, np.nan))
+EITHER = Enclosure(ZERO.low, ONE.high)
 
 
 def down(x: Floats) -> Floats:

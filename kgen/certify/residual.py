@@ -36,6 +36,7 @@ _BITS, _FAR_BITS = 192, 1200
 _FAR = 2.0**20  # a claim that reaches beyond this is tried in cells of many binades
 _NEGLIGIBLE = 1 / 32  # of a unit: a remainder above this has its cell split
 _MOST_CELLS = 600
+_MOST_SPECIAL_CELLS = 60  # the series of a special function takes many slow exact values
 _CENTRED = 5  # terms of a model that are taken about the middle of each smaller cell
 FEW = 16  # floats, which are tried one by one if their cell stays open
 
@@ -119,7 +120,8 @@ class Modeller:
         self._dtype = contract.dtype
 
     def models(self, low: Floats, high: Floats, parameters: Mapping[str, Floats]) -> Models:
-        rows, found, budget = [], [], _MOST_CELLS
+        special = any(node.op is Op.CALL and node.value.in_units for node in walk([self._function]))
+        rows, found, budget = [], [], _MOST_SPECIAL_CELLS if special else _MOST_CELLS
         pending = deque(zip(range(len(low)), low.tolist(), high.tolist(), strict=True))
         endless = max(-low.min(), high.max()) > _FAR and not parameters
         while pending:

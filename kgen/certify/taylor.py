@@ -113,6 +113,8 @@ class Expansion:
                 pass
         if record.definition:
             return self._jet(_defined(node), terms, smooth or not record.jumps)
+        if record.in_units and not all(arg.over[0].rad() < 4 for arg in args):
+            raise NotSmoothError  # flint can take minutes over a wide ball, and then gives nothing
         at, over = (
             record.exact(*[series[0] for series in each]) for each in list(zip(*args, strict=True))[:2]
         )

@@ -28,9 +28,8 @@ from kgen.targets.machine import Machine
 _AS_FAST_AS_A_COPY = 3.5
 _CHEAPEST_FIT = 8
 _MIRRORING_COST = 1.2
-_MOST_BUILT = (
-    3  # cores, and as many again if proofs fail. In a kernel for latency, whose estimates are poor, 8
-)
+_MOST_BUILT = 3  # cores, and as many again if proofs fail
+_MOST_BUILT_FOR_LATENCY = 8  # the estimates are poor there
 
 
 @dataclass(frozen=True)
@@ -69,16 +68,14 @@ class _Search:
     def _first(self) -> Iterator[_Candidate]:
         survey = self.survey
         yield math.inf, Choice(Plan.of(Guarded()), (Finding(Interval(-math.inf, math.inf, Guarded())),))
-        if survey.reference.stepping and not survey.certifier.promises(self.line.direct):
-            remedies = Remedies(self.line, self.traffic, self.line.direct)
-            yield (
-                0,
-                partial(self._certify, remedies.attempts(remedies.all_guarded())),
-            )  # steps are too many to prove
-            return
-        yield from self._direct(self.line)
         if not survey.reference.stepping:
+            yield from self._direct(self.line)
             yield _AS_FAST_AS_A_COPY, self._others
+        elif survey.certifier.promises(self.line.direct):
+            yield from self._direct(self.line)
+        else:  # a staircase has too many steps to prove
+            remedies = Remedies(self.line, self.traffic, self.line.direct)
+            yield 0, partial(self._certify, remedies.attempts(remedies.all_guarded()))
 
     def _others(self) -> Iterator[_Candidate]:
         symmetry = find_symmetry(self.survey)
@@ -101,6 +98,7 @@ class _Search:
                 yield cost, partial(self._doubt, method, line, cost)
 
     def _doubt(self, method: Direct, line: Line, cost: float) -> Iterator[_Candidate]:
+        """Charge the formula for the remedies that it is likely to need."""
         x, errors = self.survey.doubts(method, line.bounds[-1], line.bounds[1])
         doubted, remedies = x[errors > self.survey.contract.bound], Remedies(line, self.traffic, method)
         if doubted.size and not self.survey.certifier.promises(method):
@@ -112,13 +110,16 @@ class _Search:
             yield estimate + _MIRRORING_COST * bool(line.symmetry), partial(self._build, core, line)
 
     def _build(self, core: Core, line: Line) -> Iterator[_Candidate]:
-        most = (8 if self.survey.m.latency else _MOST_BUILT) + min(self._failures, _MOST_BUILT)
+        most = (_MOST_BUILT_FOR_LATENCY if self.survey.m.latency else _MOST_BUILT) + min(
+            self._failures, _MOST_BUILT
+        )
         if self._built < most and not self._gave_up and (plan := line.around(core)):
             self._built += 1
             attempts = Remedies(line, self.traffic, line.rare).attempts(plan)
             yield self.traffic.cost(plan, line.needs_remedy(plan)), partial(self._certify, attempts)
 
     def _certify(self, attempts: Iterator[tuple[Plan, list[Finding], float]]) -> Iterator[_Candidate]:
+        """One attempt. Once the search has had its time, the plan in hand is seen through."""
         for plan, findings, surcharge in islice(attempts, 0 if self._gave_up else 1):
             if any(finding.open for finding in findings):
                 self._failures += 1

@@ -33,20 +33,25 @@ class Remedies:
     def attempts(self, plan: Plan) -> Iterator[tuple[Plan, list[Finding], float]]:
         """The plan after each remedy, until nothing is left open. The number is about what that will cost."""
         remedies = iter(
-            [self._end, self._direct, self._series, self._respelt, self._wide, self._guard, self._guard_all]
+            [
+                self._end,
+                self._direct,
+                self._series,
+                self._respelt,
+                self._wide,
+                self._guard,
+                self._guard_points,
+            ]
         )
         while True:
             findings = self._survey.certifier.certify(plan)
             gaps = [gap for finding in findings for gap in finding.open]
             usual = [gap for each in findings if each.interval.method == plan.usual for gap in each.open]
-            yield (
-                plan,
-                findings,
-                self.surcharge(sum(self._share(a, b) for a, b in usual if a < b)) * bool(usual),
-            )
+            share = sum(self._share(low, high) for low, high in usual if low < high)
+            yield plan, findings, self.surcharge(share) if usual else 0
             if self._survey.is_spent:
                 remedies = dropwhile(
-                    lambda remedy: remedy not in (self._wide, self._guard, self._guard_all), remedies
+                    lambda remedy: remedy not in (self._wide, self._guard, self._guard_points), remedies
                 )
             changed = (new for remedy in remedies if (new := self._applied(remedy, plan, gaps)) != plan)
             if not gaps or not (following := next(changed, None)):
@@ -63,7 +68,7 @@ class Remedies:
         # A wave that fails in one period fails in the next, so only the busiest stretch between is kept.
         recurring = self._survey.reference.periodic and remedy != self._series and len(gaps) > 1
         for low, high in gaps if few else self._merged(gaps, 2 if recurring else _MOST_GAPS):
-            single = low == high and remedy not in (self._end, self._guard_all)
+            single = low == high and remedy not in (self._end, self._guard_points)
             for interval in self._point(low) if single else remedy(low, high):
                 plan = plan.with_interval(interval, self._dtype)
         return plan
@@ -79,6 +84,7 @@ class Remedies:
         return float(self._traffic.mean(self._traffic.mass(low, high)))
 
     def _busiest(self, plan: Plan) -> Method:
+        """The usual method stays so, unless it has lost most of its inputs to another."""
         shares: dict[Method, float] = {}
         for each in plan.intervals:
             shares[each.method] = shares.get(each.method, 0) + self._share(each.low, each.high)
@@ -154,5 +160,6 @@ class Remedies:
         for end in filter(math.isinf, (low, high)):
             yield from self._point(end)
 
-    def _guard_all(self, low: float, high: float) -> Iterator[Interval]:
+    def _guard_points(self, low: float, high: float) -> Iterator[Interval]:
+        """For a constant that has failed too, as under a symmetry."""
         yield Interval(low, high, Guarded())

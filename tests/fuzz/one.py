@@ -52,7 +52,6 @@ def trial(seed):
             error, point, count = exact.worst(reference, [x], run(x))
             judged += count
             if error > bounds[order]:
-                misses.append(
-                    f"seed {seed}: {['value', 'slope'][order]} of {text} in {dtype}: {error:.3g} units at {point}"
-                )
+                what = f"{['value', 'slope'][order]} of {text} in {dtype}"
+                misses.append(f"seed {seed}: {what}: {error:.3g} units at {point}")
     return misses, judged
