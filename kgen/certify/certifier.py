@@ -19,10 +19,11 @@ from kgen.certify.points import Points
 from kgen.certify.residual import FEW
 from kgen.ir.dtypes import Floats
 from kgen.ir.evaluate import evaluate
-from kgen.ir.graph import substitute
-from kgen.ir.node import Node, var
+from kgen.ir.graph import substitute, walk
+from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range, analyse
+from kgen.numerics import balls
 from kgen.numerics.floats import at_rank, beside, rank
 from kgen.plan.emit import emit
 from kgen.plan.methods import Direct, Guarded, Provable
@@ -30,6 +31,7 @@ from kgen.plan.plan import Interval, Plan
 from kgen.plan.program import X
 from kgen.plan.symmetry import Symmetry
 from kgen.symbolic.conditionals import specialize
+from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
 from kgen.targets.machine import Machine
 
@@ -152,10 +154,7 @@ class Certifier:
         span, m, contract = Range(low, high), self.m, self.contract
         claims = method.claims(low, high, m)
         values = analyse([self.function])[self.function]
-        signed = (
-            not (symmetry and symmetry.positive)
-            or analyse([self.function], {X: span})[self.function].low >= 0
-        )
+        signed = not (symmetry and symmetry.positive) or never_negative(self.function)
         if not (claims and signed and values.within(method.bounds.low, method.bounds.high)):
             yield Cells.open(low, high)
             return
@@ -189,6 +188,20 @@ class Certifier:
             return None
         error = calls.promise(call.value, replace(self.m, relaxed=method.relaxed), self.contract.plain)
         return error if error <= self.contract.bound else None
+
+
+def never_negative(function: Node) -> bool:
+    """For x from 0 upwards: by its range, or because it is smooth and rises from 0."""
+    span = {X: Range(0, math.inf)}
+    if analyse([function], span)[function].low >= 0:
+        return True
+    calls_made = [node.value for node in walk([function]) if node.op is Op.CALL]
+    is_smooth = all(node.op not in (Op.SELECT, Op.DIV) for node in walk([function])) and all(
+        not record.jumps and not record.undefined and calls.widest(record) != Range() for record in calls_made
+    )
+    slope = stabilize(differentiate(function, "x")) if is_smooth else const(-1)
+    starts_at_zero = is_smooth and balls.constant(substitute(function, {X: const(0)})) == 0
+    return bool(starts_at_zero and analyse([slope], span)[slope].low >= 0)
 
 
 def _simplest(formula: Node, span: Range) -> Node:

@@ -44,7 +44,7 @@ class Contract:
 
     @property
     def promised(self) -> bool:
-        return self.order < 2
+        return self.order < 3
 
     @property
     def floor(self) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kgen.certify.contract import Contract
+from kgen.functions.special import NOT_WORTH_A_FIT
 from kgen.ir.graph import rebuild, walk
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
@@ -30,6 +31,8 @@ class Output:
 def lower_univariate(function: Node, argument: Node, m: Machine, contract: Contract) -> Output | None:
     """`function`, a formula in `x`, at the kernel node `argument`. None if the caller is to compute it."""
     if len(walk([function])) > LARGEST_PART or (contract.inner and not _worth_a_search(function)):
+        return None
+    if any(node.op is Op.CALL and node.value in NOT_WORTH_A_FIT for node in walk([function])):
         return None
     choice = _chosen(function, Machine(m.dtype, m.target, m.latency, relaxed=not contract.plain), contract)
     plan, findings, x = choice.plan, choice.findings, var("x", m.dtype)

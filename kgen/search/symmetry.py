@@ -1,13 +1,10 @@
 """Guess a function's symmetry from a few values. The certifier tests both sides."""
 
-import math
-
 import numpy as np
 from flint import arb
 
-from kgen.ir.ranges import Range, analyse
+from kgen.certify.certifier import never_negative
 from kgen.numerics import balls
-from kgen.plan.program import X
 from kgen.plan.symmetry import Symmetry
 from kgen.search.survey import Survey
 
@@ -34,6 +31,5 @@ def find_symmetry(survey: Survey) -> Symmetry | None:
                     return None  # mirroring would take one infinity from another
                 if rest:
                     return Symmetry(sign, rest * (sign > 0), rest * (sign < 0), side)
-                values = analyse([survey.function], {X: Range(0, math.inf)})[survey.function]
-                return Symmetry(sign, positive=sign < 0 and values.low >= 0)
+                return Symmetry(sign, positive=sign < 0 and never_negative(survey.function))
     return None

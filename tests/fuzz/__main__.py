@@ -7,7 +7,7 @@ from importlib import import_module
 from tqdm import tqdm
 
 # Each kind is a module with `trial(seed)`, which gives one formula's misses and how many results it judged.
-FORMULAS = {"several": 500}
+FORMULAS = {"one": 1000, "several": 500}
 
 
 def main():

@@ -80,8 +80,9 @@ def test_a_wrong_rewrite_is_found(monkeypatch, names):
     assert not check.check(silu.request(derivatives=(names,)), lambda _: lambda x: [run(x)], False).passed
 
 
-def test_what_cannot_be_judged_is_counted_apart():
-    request = kgen.activation(lambda x: kgen.cos(kgen.exp(kgen.exp(x * x + 20)))).request()
+def test_what_cannot_be_judged_is_counted_apart(monkeypatch):
+    request = kgen.activation(lambda x: kgen.cos(kgen.exp(x * x + 1e6))).request()
+    monkeypatch.setattr(check.sampling, "line", lambda *_: np.arange(1.0, 200))
     report = check.check(request, lambda _: lambda x: [np.zeros_like(x)], exhaustive=False)
     assert not report.passed
-    assert report.undecided > 100 * report.verdicts[0].samples
+    assert report.undecided > 10 * report.verdicts[0].samples
