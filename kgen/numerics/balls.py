@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from flint import arb, ctx, fmpq
@@ -49,22 +49,33 @@ def evaluate(
     With `snap`, a very narrow ball that straddles an edge of a domain, a jump or a tie is taken to lie on it.
     """
     count = max(map(len, columns.values()), default=1)
-    values: dict[Node, list[Any]] = {}
+    constants, steps = _in_order(tuple(roots), ctx.prec, snap)
+    values = {node: [value] * count for node, value in constants.items()}
+    for node, rule in steps:
+        values[node] = list(map(rule, *[values[arg] for arg in node.args])) if rule else columns[node.value]
+    return values
+
+
+@lru_cache(maxsize=256)
+def _in_order(
+    roots: tuple[Node, ...], bits: int, snap: bool
+) -> tuple[dict[Node, Any], list[tuple[Node, Any]]]:
+    """The constants at the current precision, which is `bits`, and the other nodes with their rules."""
+    constants: dict[Node, Any] = {}
+    steps = []
     for node in walk(roots):
         rule = node.value.exact if node.op is Op.CALL else _RULES.get(node.op)
         if node.op is Op.ISNAN and (snap or node.args[0].op is Op.VAR):
             rule = arb.is_nan
         elif snap and rule and (node.op in (Op.CALL, Op.DIV) or node.op in COMPARISONS):
             rule = partial(_on_ties if node.op in COMPARISONS else _on_edges, rule)
-        if node.op is Op.VAR:
-            values[node] = columns[node.value]
-        elif rule is None:
-            values[node] = [node.value if node.op is Op.TRUTH else ball(node.value)] * count
-        elif node.variables:
-            values[node] = list(map(rule, *[values[arg] for arg in node.args]))
+        if node.variables:
+            steps.append((node, rule))
+        elif rule:
+            constants[node] = rule(*[constants[arg] for arg in node.args])
         else:
-            values[node] = [rule(*[values[arg][0] for arg in node.args])] * count if count else []
-    return values
+            constants[node] = node.value if node.op is Op.TRUTH else ball(node.value)
+    return constants, steps
 
 
 def _snapped(x: Any) -> Any:

@@ -19,7 +19,7 @@ from kgen.wide.program import DECIDED, SINGULAR
 
 Point: TypeAlias = tuple[float, ...]
 
-PRECISIONS = (256, 1024, 4096, 16384)  # bits. The last is the cap
+PRECISIONS = (256, 1280, 4608, 16384)  # bits. The last is the cap
 _HAIRS = (1100, 1400)  # bits below 1 for a zero, which is then smaller than any float; a tenth for others
 
 
