@@ -200,7 +200,7 @@ class Activation(Specification):
         from kgen.codegen.jit import jit_source
         from kgen.runtime.lowering import lowered
 
-        kernel, _ = lowered(self.request(dtype=_working_type(dtype), target=target), name=self.name)
+        kernel, _ = lowered(self.request(dtype=_working_type(dtype), target=target))
         return jit_source(kernel, None, self.heading)
 
     @default_float_mode()

@@ -13,13 +13,9 @@ from kgen.runtime.cache import cached, passes_fingerprint
 from kgen.system.floats import default_float_mode
 
 
-def lowered(request: Request, *, name: str = "", warn: bool = False) -> tuple[Kernel, Report]:
-    return _lowered(request)
-
-
 @lru_cache(maxsize=256)
 @default_float_mode()  # or a subnormal constant could be read as 0
-def _lowered(request: Request) -> tuple[Kernel, Report]:
+def lowered(request: Request) -> tuple[Kernel, Report]:
     def lower() -> bytes:
         from kgen.passes.pipeline import lower
 

@@ -1,6 +1,6 @@
 """The order in which a lane tries ever more careful ways, until one is sure to keep the contract.
 
-1. The quick spelling, in the working type.
+1. The quick spelling, or a product with a fitted factor, in the working type.
 2. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
 3. For float32, the quick spelling in float64.
 4. A wide program, which ends in the last resort.
@@ -8,81 +8,31 @@
 Each output goes its own way, so a value's bits do not depend on which derivatives share its kernel.
 """
 
-import math
-import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import dataclass
+from functools import reduce
 from operator import or_
-
-import numpy as np
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32, FLOAT64
-from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
-from kgen.ir.node import Node, apply, equal, select, truth, var
+from kgen.ir.node import Node, select, truth
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
-from kgen.numerics import balls
-from kgen.passes.guard.analysis import Analysis
-from kgen.passes.guard.drift import Drift, directions
-from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
+from kgen.passes.guard.attempts import Attempt, Attempts, Task, narrowed
+from kgen.passes.guard.estimate import Arithmetic, all_of
 from kgen.passes.guard.screen import screen
-from kgen.passes.guard.terms import Terms
-from kgen.symbolic.parts import Part
-from kgen.symbolic.quotients import spell_quotients
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
-from kgen.wide.assemble import assemble
-from kgen.wide.last_resort import Goal, Problem
 from kgen.wide.program import DECIDED, IMPRECISE
 
-_TIGHT = 32  # units; below this, every rounding counts
-_OFTEN = 0.1  # the share of lanes from which a rerun costs more than working in float64 throughout
-_TRIALS = 256
 _CHEAP_EXCUSES = 24  # nodes; fewer cost less than a branch around them
-
-
-@dataclass(frozen=True)
-class Factor:
-    """An output as a product in which one factor, a function of one value, has been fitted."""
-
-    product: Node
-    hidden: tuple[Node, ...]  # conditions under which the output is NaN, and the product is not
-    part: Part
-    value: Node
-    relative: float  # the fit's error in roundoffs, but for what the unit excuses
-    floor: float
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Task:
-    spellings: Spellings
-    contract: Contract
-    factor: Factor | None = None
-
-
-@dataclass(frozen=True)
-class Attempt:
-    value: Node
-    checks: frozenset[Node]  # in the type of `rules`
-    rules: Arithmetic
-    is_nan: Node | None = None  # where the result should be NaN, though `value` is not
-
-    def is_sure(self, m: Machine) -> Node:
-        return _narrowed(all_of(self.checks, self.rules.m), m)
 
 
 @dataclass(frozen=True)
 class Guarded:
     outputs: list[Node]
     paths: dict[str, Node]  # for each tier after the first, the mask of the lanes that take it
-
-
-def is_tight(contract: Contract) -> bool:
-    return contract.value_bound < _TIGHT and contract.relative_bound == contract.bound
 
 
 def guarded(formulas: Sequence[Node], contracts: Sequence[Contract], m: Machine) -> list[Node]:
@@ -97,7 +47,9 @@ def guarded_tasks(
     tasks: Sequence[Task], m: Machine, ranges: Mapping[Node, Range], varying: str = ""
 ) -> Guarded:
     """`ranges` hold wherever the results are not NaN. `varying` is the operand least likely to be uniform."""
-    tiers = _Tiers(tasks, m, ranges)
+    if not tasks:
+        return Guarded([], {})
+    ways = Attempts(tasks, m, ranges)
     starts_wide = [False] * len(tasks)
     for is_derivative in (False, True) if m.dtype is FLOAT32 else ():
         group = [
@@ -105,9 +57,9 @@ def guarded_tasks(
             for i, task in enumerate(tasks)
             if bool(task.contract.order) is is_derivative and not task.factor
         ]
-        if group and tiers.often_fails(group, varying):
+        if group and ways.often_fails(group, varying):
             starts_wide = [is_wide or i in group for i, is_wide in enumerate(starts_wide)]
-    first = [tiers.in_float64(i) if is_wide else tiers.quick(i) for i, is_wide in enumerate(starts_wide)]
+    first = [ways.in_float64(i) if is_wide else ways.quick(i) for i, is_wide in enumerate(starts_wide)]
     sure = [attempt.is_sure(m) for attempt in first]
     doubtful = [i for i, mask in enumerate(sure) if mask is not truth(True, m.dtype)]
     outputs = [attempt.value for attempt in first]
@@ -127,13 +79,13 @@ def guarded_tasks(
             states[i] = m.rarely(mask, select(taken, DECIDED, states[i]), states[i])
 
     refitted = [i for i in doubtful if tasks[i].factor and m.dtype is FLOAT64]
-    rerun("the quick spelling", tiers.unfitted, dict.fromkeys(refitted, truth(True, m.dtype)))
-    rerun("the full spelling", tiers.full, {i: tiers.is_unusual(i, first[i]) for i in doubtful})
+    rerun("the quick spelling", ways.unfitted, dict.fromkeys(refitted, truth(True, m.dtype)))
+    rerun("the full spelling", ways.full, {i: ways.is_unusual(i, first[i]) for i in doubtful})
     narrow = [i for i in doubtful if m.dtype is FLOAT32 and not starts_wide[i]]
-    rerun("float64", tiers.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
+    rerun("float64", ways.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
     paths["wide balls"] = mask = reduce(or_, [state > DECIDED for state in states.values()])
     doubt = _doubt([first[i] for i in doubtful], m, varying)
-    for i, result in zip(doubtful, tiers.wide(doubtful, [*states.values()]), strict=True):
+    for i, result in zip(doubtful, ways.wide(doubtful, [*states.values()]), strict=True):
         careful = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
         outputs[i] = m.rarely(doubt, careful, outputs[i])
     return Guarded(outputs, paths)
@@ -147,7 +99,7 @@ def _doubt(attempts: Sequence[Attempt], m: Machine, varying: str) -> Node:
     strict, lenient = (
         all_of(
             [
-                _narrowed(screen(checks, rules, rules.stricter if is_strict else {}, varying), m)
+                narrowed(screen(checks, rules, rules.stricter if is_strict else {}, varying), m)
                 for rules, checks in groups.items()
             ],
             m,
@@ -158,169 +110,3 @@ def _doubt(attempts: Sequence[Attempt], m: Machine, varying: str) -> Node:
     if strict.op is Op.TRUTH or len(walk([lenient], stop=computed.__contains__)) <= _CHEAP_EXCUSES:
         return ~lenient
     return m.seldom(~strict, select(lenient, 0, m.const(1)), 0) > 0
-
-
-def _narrowed(mask: Node, m: Machine) -> Node:
-    return truth(mask.value, m.dtype) if mask.op is Op.TRUTH else m.convert(mask)
-
-
-class _Tiers:
-    def __init__(self, tasks: Sequence[Task], m: Machine, ranges: Mapping[Node, Range]) -> None:
-        self.tasks, self.m, self.ranges = tasks, m, ranges
-        self.wide_machine = replace(m, dtype=FLOAT64)
-        self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
-        self.is_tight = any(is_tight(task.contract) for task in tasks)
-        self._drifts: dict[tuple[tuple[Node, float], ...], Drift] = {}
-
-    def often_fails(self, indices: Sequence[int], varying: str) -> bool:
-        """Whether the working type fails the guard on many everyday inputs. A wrong guess costs speed."""
-        attempts = [self.quick(i) for i in indices]
-        sure = all_of([attempt.is_sure(self.m) for attempt in attempts], self.m)
-        if sure.op is Op.TRUTH:
-            return not sure.value
-        points = {}
-        for name in sorted(frozenset().union(*(self.tasks[i].spellings.variables for i in indices))):
-            draw, span = random.Random(name), self.ranges.get(var(name), Range())
-            low, high = (
-                max(span.low, -3 if name == varying else 0.25),
-                min(span.high, 3 if name == varying else 2),
-            )
-            low, high = (
-                (span.low, span.high) if span.high - span.low < math.inf else (low, max(high, low + 2))
-            )
-            points[name] = np.array([draw.uniform(low, high) for _ in range(_TRIALS)])
-        passed, *values = evaluate([sure, *(attempt.value for attempt in attempts)], points, self.m.target)
-        is_inside = np.isfinite(values).all(axis=0)
-        return bool(
-            (~passed & is_inside).sum() > _OFTEN * is_inside.sum() or (self.is_tight and not passed.any())
-        )
-
-    def quick(self, i: int) -> Attempt:
-        if factor := self.tasks[i].factor:
-            return self._with_factor(i, factor)
-        return self.unfitted(i)
-
-    def unfitted(self, i: int) -> Attempt:
-        ways = [tuple(way.items()) for way in directions(self.tasks[i].spellings.original, self.is_tight)]
-        drifts = [
-            self._drifts.setdefault(way, Drift(dict(way), self._own.estimates, self._own.m)) for way in ways
-        ]
-        return self._quick(i, self._own, drifts)
-
-    def in_float64(self, i: int) -> Attempt:
-        return self._quick(i, self._in_float64, [])
-
-    def _with_factor(self, i: int, factor: Factor) -> Attempt:
-        analysis = self._analysis(self.m, tightly=True)
-        analysis.add([factor.part.argument, *factor.hidden])
-        rules, argument = analysis.rules, analysis.estimates[factor.part.argument]
-        function = factor.part.function
-        with balls.precision(64):
-            is_zero_at_zero = balls.evaluate([function], {"x": [balls.ball(0.0)]})[function][0] == 0
-        analysis.estimates[factor.part.node] = Estimate(
-            factor.value,
-            argument.zero if is_zero_at_zero else rules.never,
-            relative=Terms(factor.relative),
-            underflow=factor.floor,
-            checks=rules.without_underflow(rules.finite(argument)).checks,
-            overflows=True,
-        )
-        analysis.add([factor.product])
-        return self._checked(i, analysis, factor.product, factor.hidden, (), is_whole=False)
-
-    def _quick(self, i: int, analysis: Analysis, drifts: Sequence[Drift]) -> Attempt:
-        spellings, m = self.tasks[i].spellings, analysis.m
-        formula, hidden = self._spelt(spellings.quick, m), [self._spelt(each, m) for each in spellings.hidden]
-        return self._checked(i, analysis, formula, hidden, drifts, spellings.quick is spellings.full)
-
-    def _checked(
-        self,
-        i: int,
-        analysis: Analysis,
-        formula: Node,
-        hidden: Sequence[Node],
-        drifts: Sequence[Drift],
-        is_whole: bool,
-    ) -> Attempt:
-        """Where there are checks anyway, a cause of NaN is one more, which saves a select."""
-        m, rules, value = analysis.m, analysis.rules, analysis.estimates[formula].value
-        checks = analysis.passes(formula, *self._allowed(i, m), drifts)
-        causes = [analysis.estimates[cause] for cause in hidden]
-        checks = checks.union(*(cause.checks for cause in causes))
-        if not is_whole:  # its NaN need not be the formula's
-            checks |= {rules.upper_bound(abs(value) <= m.dtype.max)}
-        is_nan = reduce(or_, [cause.value for cause in causes], rules.never)
-        if all_of(checks, m) is truth(True, m.dtype):
-            return Attempt(self.m.convert(select(is_nan, math.nan, value)), checks, rules)
-        for cause in walk([is_nan], stop=lambda node: node.op is not Op.OR):
-            if cause.op is Op.ISNAN:
-                checks |= {rules.excused(rules.upper_bound(abs(cause.args[0]) <= m.dtype.max), ~cause)}
-            elif cause.op is not Op.OR:
-                checks |= {~cause}
-        return Attempt(self.m.convert(value), checks, rules, _narrowed(is_nan, self.m))
-
-    def full(self, i: int) -> Attempt:
-        """For float32, a tight bound is met in float64 or not at all."""
-        analysis = self._in_float64 if self.is_tight and self.m.dtype is FLOAT32 else self._own
-        formula = self._spelt(self.tasks[i].spellings.with_nan, analysis.m)
-        checks = analysis.passes(formula, *self._allowed(i, analysis.m))
-        return Attempt(self.m.convert(analysis.estimates[formula].value), checks, analysis.rules)
-
-    def is_unusual(self, i: int, attempt: Attempt) -> Node:
-        spellings = self.tasks[i].spellings
-        names = sorted(spellings.variables) if spellings.quick is not spellings.full else []
-        masks = [attempt.is_nan, *(equal(var(name, self.m.dtype), 0) for name in names)]
-        return reduce(or_, filter(None, masks), ~(abs(attempt.value) < math.inf))
-
-    def wide(self, indices: Sequence[int], states: Sequence[Node]) -> list[Node]:
-        m, wide, tasks = self.m, self.wide_machine, [self.tasks[i] for i in indices]
-        problem = Problem(
-            tuple(self.names),
-            tuple(task.spellings.full for task in tasks),
-            tuple(task.spellings.undefined for task in tasks),
-            tuple(Goal.of(task.contract) for task in tasks),
-        )
-        program = assemble([task.spellings for task in tasks], problem)
-        operands = [var(name, m.dtype) for name in self.names]
-        results = apply(Op.RERUN, *map(wide.convert, [*operands, *states]), value=program)
-        return [m.convert(apply(Op.RESULT, results, value=place)) for place in range(len(tasks))]
-
-    @cached_property
-    def _own(self) -> Analysis:
-        return self._analysed(
-            self.m, self.is_tight, with_full=not (self.is_tight and self.m.dtype is FLOAT32)
-        )
-
-    @cached_property
-    def _in_float64(self) -> Analysis:
-        return self._analysed(
-            replace(self.wide_machine, spare_bits=10 if self.is_tight else 19), False, with_full=self.is_tight
-        )
-
-    def _analysis(self, m: Machine, tightly: bool) -> Analysis:
-        rules = Arithmetic(m)
-        known = {var(name): rules.exact(m.convert(var(name, self.m.dtype)), Range()) for name in self.names}
-        analysis = Analysis(m, known, tightly)
-        analysis.assume(self.ranges)
-        return analysis
-
-    def _analysed(self, m: Machine, tightly: bool, with_full: bool) -> Analysis:
-        analysis = self._analysis(m, tightly)
-        # Values come first, so that they have the same bits with their derivatives as without.
-        for is_derivative in (False, True):
-            spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]
-            analysis.add([self._spelt(node, m) for each in spellings for node in (each.quick, *each.hidden)])
-            analysis.add([self._spelt(each.with_nan, m) for each in spellings if with_full])
-        return analysis
-
-    def _spelt(self, formula: Node, m: Machine) -> Node:
-        bits = m.dtype.fraction_bits + 1 - m.spare_bits
-        return spell_quotients(
-            formula, bits, shortest=m.dtype is FLOAT64 and not (self.is_tight and m == self.m)
-        )
-
-    def _allowed(self, i: int, m: Machine) -> tuple[float, float]:
-        """The contract in a machine's roundoffs, and its floor. Narrowing a result takes half a unit."""
-        contract = self.tasks[i].contract
-        bound = contract.relative_bound - (m.dtype is not contract.dtype) / 2
-        return bound * contract.dtype.epsilon / m.dtype.epsilon, contract.floor
