@@ -56,6 +56,27 @@ def remove_hazards(formula: Node) -> Node:
     return formula
 
 
+def by_shares(formula: Node) -> Node:
+    """The logarithm of a two-part mixture as the greater part's, plus a softplus.
+
+    Second derivatives then have the product of the parts' shares, and no difference that cancels where
+    one part takes all. A negative weight gives NaN.
+    """
+
+    def rule(node: Node) -> Node | None:
+        mixture = argument(node, fn.log)
+        if not (mixture and mixture.op is Op.ADD):
+            return None
+        parts = [Product.of(part) for part in mixture.args]
+        if not all(part.constant > 0 and any(base.value is fn.exp for base in part.powers) for part in parts):
+            return None
+        a, b = (_logarithm(part) or fn.log(part) for part in mixture.args)
+        is_first = roughly(a - b) > 0
+        return select(is_first, a, b) + fn.softplus(select(is_first, b - a, a - b))
+
+    return rewrite(formula, rule)
+
+
 def by_horner(formula: Node) -> Node:
     """With polynomials by Horner's rule, which takes fewer steps and has a smaller bound on its error."""
     nodes = walk([formula])

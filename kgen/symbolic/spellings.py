@@ -58,8 +58,9 @@ class Spellings:
 
         full = finished(_derivative(hazards.by_horner(stabilize(formula)), names))
         positive = hazards.with_positive_bases(formula)
+        safe = hazards.by_horner(hazards.remove_hazards(positive))
         quick = finished(
-            _with_quotients(hazards.by_horner(hazards.remove_hazards(positive)), tuple(names), is_tight)
+            _with_quotients(hazards.by_shares(safe) if names[1:] else safe, tuple(names), is_tight)
         )
         quick_causes = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
         sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
