@@ -86,8 +86,9 @@ class Line:
 
     @cached_property
     def _misses(self) -> NDArray[np.bool_]:
-        return np.logical_and(
-            self.survey.errors(self.rare) > self.survey.contract.bound, np.isfinite(self.survey.x)
+        return (
+            np.where(np.isfinite(self.survey.x), self.survey.errors(self.rare), 0)
+            > self.survey.contract.bound
         )
 
     def _tail(self, edge: float, side: int, fitted: bool) -> Iterator[Interval]:
