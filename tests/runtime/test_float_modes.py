@@ -17,7 +17,7 @@ from kgen.stream import Model
 gelu = kgen.activations.gelu
 mix = kgen.activation(lambda x, y: x * y - y, name="mix")
 gap = kgen.activation(lambda x, y: kgen.log(x + y) - kgen.log(x))
-nothing = kgen.activation(lambda x, y: kgen.sin(x * y) ** 2 + kgen.cos(x * y) ** 2 - 1 + 1e-60)
+buried = kgen.activation(lambda x, y: (kgen.cosh(x * y) ** 2 - kgen.sinh(x * y) ** 2 - 1) * 1e60 + y)
 X = np.random.default_rng(0).standard_normal((2000, 1001), np.float32)
 TINY = X * np.float32(1e-40)
 TAILS = [
@@ -48,7 +48,7 @@ def test_a_call_gives_the_same_bits(mode):
         "ufunc": lambda: gelu.ufunc(x),
         "cfunc": lambda: np.float64([scalar(-3.5), scalar(0.75)]),
         "guarded": lambda: gap(far, near),
-        "last resort": lambda: nothing(near, near),
+        "last resort": lambda: buried(near, near),
         "threads": lambda: mix(X, TINY),
         "numbers": lambda: np.stack([mix(x, 0.1), mix(x, 1e-40)]),
         "sums": lambda: mix.vjp(TINY, X, X[0])[1],

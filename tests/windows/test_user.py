@@ -41,8 +41,9 @@ def test_every_way_of_calling():
 
 def test_the_guarded_path_and_its_last_resort():
     gap = kgen.activation(lambda x, y: math.log(x + y) - math.log(x))
-    nothing = kgen.activation(lambda x, y: math.sin(x * y) ** 2 + math.cos(x * y) ** 2 - 1 + 1e-60)
-    np.testing.assert_allclose([gap(1e15, 1.0), nothing(1.0, 0.7)], [math.log1p(1e-15), 1e-60], rtol=1e-15)
+    buried = kgen.activation(lambda x, y: (math.cosh(x * y) ** 2 - math.sinh(x * y) ** 2 - 1) * 1e60 + y)
+    np.testing.assert_allclose([gap(1e15, 1.0), buried(1.0, 2.0)], [math.log1p(1e-15), 2], rtol=1e-15)
+    assert "kgen.wide.last_resort" in sys.modules
 
 
 def test_the_command_line_with_awkward_paths_and_an_old_code_page(tmp_path):
