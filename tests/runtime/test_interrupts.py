@@ -71,8 +71,7 @@ def test_a_stream_model():
 def calling(function):
     """A ufunc and a plain call of a kernel that calls Python, and is costly enough for threads."""
     kernel = library.load(("calling", CALLING), lambda: CALLING, "void connect_to(void*); void loop();")
-    kept = callback("void(double*)", function)
-    kernel.connect_to(kept)
+    kernel.connect_to(callback("void(double*)", function))  # and nothing here keeps it alive
     routine = native.module().Routine(lambda *_: (library.address(kernel, "loop"), 5000), 1, 1, False, False)
     yield routine.ufunc("calling", None), lambda x: routine.call((x,), None)
 
@@ -107,3 +106,21 @@ def test_an_exception_there_ends_the_call(threads, error):
             with pytest.raises(error):
                 call(np.zeros(10**5))
     assert len(visits) <= 2 * threads
+
+
+def test_a_lock_that_ctrl_c_strands_there_is_released():
+    lock = threading.Lock()
+
+    @contextmanager
+    def locked():
+        with lock:
+            yield
+
+    def interrupted_on_entry(place):
+        manager = locked()
+        manager.__enter__()
+        raise KeyboardInterrupt
+
+    with calling(interrupted_on_entry) as (_, call), pytest.raises(KeyboardInterrupt) as kept:
+        call(np.zeros(1))
+    assert kept.traceback and not lock.locked()
