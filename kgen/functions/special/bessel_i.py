@@ -171,7 +171,7 @@ i1: Function = special(
     "i1",
     partial(_i, 1),
     exact=_exact_i(1),
-    partials=lambda x: (i0(x) - over_argument(i1, x, 0.5),),
+    partials=lambda x: (i0(x) * (1 - over_argument(i1e, x, 0.5) / i0e(x)),),  # not inf - inf where it overflows
     range=monotone(_exact_i(1), -INF, INF),
     spellings=in_libraries("i1"),
     definition=lambda x: exp(mirrored(x)) * i1e(x),
