@@ -44,4 +44,4 @@ __all__ = [
 BESSELS = {"besseli": (i0, i1), "besselj": (j0, j1), "besselk": (k0, k1), "bessely": (y0, y1)}
 # Higher derivatives of Bessel functions cancel in balls, so Taylor models of them are slow and blunt.
 NOT_WORTH_A_FIT = {j0, j1, y0, y1, i0, i1, i0e, i1e, k0, k1, k0e, k1e}
-NOT_WORTH_A_FIT |= {RECORDS[name] for name in ("log_i0", "i0e_less_i1e", "k1e_less_k0e")}
+NOT_WORTH_A_FIT |= {RECORDS[name] for name in ("log_i0", "i0e_less_i1e", "i1e_over_x", "k1e_less_k0e")}

@@ -90,12 +90,27 @@ def _log_i0(m: Machine, x: Node) -> Node:
     return select(near, logarithm, a - logarithm)
 
 
+def _quotient(m: Machine, x: Node) -> Node:
+    a = m.magnitude(x)
+    return _I1E(m, _LINE(m, a)) / m.sqrt(a + _LINE.knee) / (a + _LINE.knee)
+
+
+def _i1_slope(x: Node) -> Node:
+    """The first form is smooth at 0, and the second is not inf - inf where it overflows."""
+    near, far = i0(x) - over_argument(i1, x, 0.5), i0(x) * (1 - _quotient_record(x) / i0e(x))
+    return select(abs(x) < 16, near, far)
+
+
+def _quotient_slope(x: Node) -> Node:
+    return select(abs(x) > 0, (_gap_record(x) - 2 * _quotient_record(x)) / x, 0)
+
+
 def _i0e_slope(x: Node) -> Node:
     return select(x < 0, _gap_record(x), select(x > 0, -_gap_record(x), 0))
 
 
 def _gap_slope(x: Node) -> Node:
-    right = over_argument(i1e, x, 0.5) - 2 * _gap_record(x)
+    right = _quotient_record(x) - 2 * _gap_record(x)
     return select(x < 0, -right, select(x > 0, right, 0))
 
 
@@ -116,7 +131,7 @@ i1e: Function = special(
     "i1e",
     partial(_ie, 1),
     exact=_exact_ie(1),
-    partials=lambda x: (_gap_record(x) - over_argument(i1e, x, 0.5),),
+    partials=lambda x: (_gap_record(x) - _quotient_record(x),),
     range=lambda span: Range(-0.22 * (span.low < 0), 0.22 * (span.high > 0)),
     spellings=in_libraries("i1e", "jax.lax.bessel_i1e"),
     expand_pair=partial(_ie_pair, 1),
@@ -135,6 +150,20 @@ _gap_record: Function = special(
     approximation=as_formula(_gap),
     error=6.5,
     sensitivity=((condition(1.8), growth(1.5)),),
+    parity=1,
+)
+
+# i1e(x) / x has a kink at 0, so no series serves it there.
+_quotient_record: Function = special(
+    "i1e_over_x",
+    _quotient,
+    exact=lambda x: x + 0.5 if x == 0 else _exact_ie(1)(x) / x,
+    partials=lambda x: (_quotient_slope(x),),
+    range=lambda span: Range(0, 0.501),
+    definition=lambda x: over_argument(i1e, x, 0.5),
+    approximation=as_formula(_quotient),
+    error=6.5,
+    sensitivity=((condition(1.7), growth(1)),),
     parity=1,
 )
 
@@ -171,7 +200,7 @@ i1: Function = special(
     "i1",
     partial(_i, 1),
     exact=_exact_i(1),
-    partials=lambda x: (i0(x) * (1 - over_argument(i1e, x, 0.5) / i0e(x)),),  # not inf - inf where it overflows
+    partials=lambda x: (_i1_slope(x),),
     range=monotone(_exact_i(1), -INF, INF),
     spellings=in_libraries("i1"),
     definition=lambda x: exp(mirrored(x)) * i1e(x),
