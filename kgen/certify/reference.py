@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from kgen import functions as fn
 from kgen.certify.contract import Contract, ulp
 from kgen.ir.dtypes import DType, Floats
-from kgen.ir.graph import walk
-from kgen.ir.node import Node
+from kgen.ir.graph import rewrite, walk
+from kgen.ir.node import Node, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.numerics import balls
 from kgen.numerics.fit import with_excess
@@ -64,6 +64,7 @@ class Reference:
     """The mathematical function of a formula, which is NaN where `undefined` holds."""
 
     def __init__(self, formula: Node, undefined: Node) -> None:
+        formula = rewrite(formula, _without_ties)
         self.formula, self.undefined = formula, undefined
         nodes = walk([formula, undefined])
         self.size = len(nodes)
@@ -211,6 +212,11 @@ class Reference:
                 inputs = np.all([[ball.is_finite() for ball in values[arg]] for arg in node.args], axis=0)
                 near |= inputs & [v is None if node.is_condition else not v.is_finite() for v in values[node]]
         return near
+
+
+def _without_ties(node: Node) -> Node | None:
+    """No precision tells a ball from itself, as the slope of minimum(u, u) asks."""
+    return truth(node.op is not Op.LT) if node.op in COMPARISONS and node.args[0] is node.args[1] else None
 
 
 def _waves(nodes: list[Node]) -> bool:
