@@ -22,7 +22,7 @@ from kgen.ir.graph import substitute, walk
 from kgen.ir.kernel import Request, Verdict
 from kgen.ir.node import Node, var
 from kgen.passes.parts import LARGEST_PART
-from kgen.passes.pipeline import output_name, prepared
+from kgen.passes.prepare import output_name, prepared
 from kgen.plan.program import X
 from kgen.search.landmarks import find_landmarks
 from kgen.system.floats import default_float_mode

@@ -13,7 +13,7 @@ from kgen.certify.reference import Reference
 from kgen.cli.peers import NUMPY, as_written
 from kgen.ir.dtypes import DType
 from kgen.ir.node import truth
-from kgen.passes.pipeline import prepared
+from kgen.passes.prepare import prepared
 
 _POINTS = 3001
 _LEAST, _MOST = 1e-2, 1e8  # errors beyond these are drawn at the edge

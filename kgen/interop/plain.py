@@ -17,7 +17,7 @@ from kgen.ir.graph import rebuild, rewrite, walk
 from kgen.ir.node import Node, apply, const, isnan, select, truth
 from kgen.ir.ops import Op
 from kgen.numerics import balls
-from kgen.passes.pipeline import stabilized
+from kgen.passes.prepare import stabilized
 from kgen.symbolic.conditionals import bind, lower_conditionals
 from kgen.symbolic.differentiate import attach
 from kgen.symbolic.stabilize import stabilize

@@ -211,6 +211,8 @@ def _fold_identity(op: Op, args: tuple[Node, ...]) -> Node | None:
             return a
         case ((Op.NEG | Op.NOT), (a,)) if a.op is op:
             return a.args[0]
+        case ((Op.MIN | Op.MAX), (a, b)) if a is b:
+            return a
         case Op.ABS, (a,) if a.op in (Op.ABS, Op.NEG):
             return abs(a.args[0])
         case Op.NOT, (a,) if a.op is Op.TRUTH:

@@ -6,7 +6,7 @@ from kgen.certify.scatter import count_for, judged, scattered
 from kgen.ir.domain import declared_ranges
 from kgen.ir.evaluate import evaluate, without_last_resort
 from kgen.ir.kernel import Kernel, Request
-from kgen.passes.pipeline import output_name, prepared
+from kgen.passes.prepare import output_name, prepared
 
 _DECADES = 6  # the sizes of operands that have no declared range
 _STEPS = 150_000

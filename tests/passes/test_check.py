@@ -4,7 +4,7 @@ import pytest
 import kgen
 from kgen.activations import silu, swiglu
 from kgen.api import check
-from kgen.passes.pipeline import prepared
+from kgen.passes.prepare import prepared
 
 
 def planted(error):
