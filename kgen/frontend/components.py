@@ -47,7 +47,7 @@ class Vector(np.ndarray[Any, Any]):
 
         return method
 
-    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
         return self.copy() if np.dtype(dtype) == object else self.__getattr__("astype")(dtype)
 
     def mean(self, axis: int | None = None, **_: Any) -> Any:  # type: ignore[override]

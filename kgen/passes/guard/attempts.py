@@ -232,7 +232,7 @@ class Attempts:
 
 def _everyday(name: str, span: Range, is_signed: bool) -> Floats:
     """Trial values of an operand: its declared range, or else numbers near 1."""
-    low, high = (-3, 3) if is_signed else (0.25, 2)
+    low, high = (-3.0, 3.0) if is_signed else (0.25, 2.0)
     low = max(span.low, min(low, span.high - 2))
     low, high = (
         (span.low, span.high)
