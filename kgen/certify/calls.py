@@ -27,7 +27,7 @@ class Accuracy(NamedTuple):
     shift: float = 0
 
 
-# Sharper than the records' `error`. These are measured, and every proof rests on them.
+# These take the place of a record's `error`. They are measured, and every proof and guard rests on them.
 _ACCURACIES = {
     fn.exp: Accuracy(1.3, 2),
     fn.exp2: Accuracy(1.3, 2.05),
@@ -78,10 +78,11 @@ _LARGE = 2.0**20
 _OF_ANY = 4  # what the contract asks of every record's expansion
 
 
-def accuracy(record: Function, dtype: DType, m: Machine) -> Accuracy:
+def accuracy(record: Function, dtype: DType, m: Machine, scaled: bool = False) -> Accuracy:
+    """A caller that asks for `scaled` errors adds what a record's `error_scale` says."""
     found = (_RELAXED.get(record) if m.relaxed else None) or _ACCURACIES.get(record)
     if found is None:
-        error = math.inf if record.error_scale else record.error
+        error = math.inf if record.error_scale and not scaled else record.error
         return Accuracy(error, error, 2 * m.relaxed)
     if dtype is FLOAT64:  # its worst cases lie further beyond what can be sampled
         return Accuracy(1.35 * found.ulps, 1.35 * found.roundoffs, found.shift)

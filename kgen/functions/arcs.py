@@ -105,7 +105,6 @@ atan = Function(
     range=monotone(methodcaller("atan"), -_QUARTER_TURN, _QUARTER_TURN),
     spellings=spelled("atan", "numpy.arctan", "torch.arctan", "jax.numpy.arctan"),
     parity=-1,
-    error=3.5,
     sensitivity=(
         (
             condition(1),
@@ -138,7 +137,6 @@ asin = Function(
     spellings=spelled("asin", "numpy.arcsin", "torch.arcsin", "jax.numpy.arcsin"),
     definition=lambda x: 2 * atan(x / (1 + sqrt((1 - x) * (1 + x)))),
     parity=-1,
-    error=4.5,
     sensitivity=((_BESIDE_THE_ENDS,),),
 )
 
@@ -151,6 +149,5 @@ acos = Function(
     undefined=lambda x: abs(x) > 1,
     spellings=spelled("acos", "numpy.arccos", "torch.arccos", "jax.numpy.arccos"),
     definition=_acos_definition,
-    error=3,
     sensitivity=((_BESIDE_THE_ENDS,),),
 )

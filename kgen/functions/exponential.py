@@ -142,7 +142,6 @@ exp: Function = Function(
     expand_pair=exp_pair,
     range=monotone(methodcaller("exp"), 0, INF),
     spellings=spelled("exp"),
-    error=2.1,
     sensitivity=((growth(1),),),
 )
 
@@ -160,7 +159,6 @@ expm1 = Function(
         "torch.special.expm1",
         without="sympy",
     ),
-    error=2.5,
     sensitivity=(
         (
             condition(lambda m, y, x: positive_part(m, x) + 1),

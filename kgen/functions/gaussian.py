@@ -175,7 +175,6 @@ erf = Function(
     range=monotone(methodcaller("erf"), -1, 1),
     spellings=_spellings("erf"),
     parity=-1,
-    error=3,
     sensitivity=(
         (
             condition(1),
@@ -192,7 +191,6 @@ erfc = Function(
     expand_pair=_erfc_pair,
     range=monotone(methodcaller("erfc"), 2, 0),
     spellings=_spellings("erfc"),
-    error=4.5,
     sensitivity=(
         (
             condition(lambda m, y, x: m.fma(positive_part(m, x), _erfc_growth(m, y, x), 0.35)),

@@ -124,7 +124,6 @@ sinh: Function = Function(
     spellings=spelled("sinh"),
     definition=lambda x: signed(_half_exp(x) * -expm1(-2 * mirrored(x)), x),
     parity=-1,
-    error=3,
     sensitivity=(
         (
             condition(lambda m, y, x: abs(x) + 1),
@@ -142,7 +141,6 @@ cosh: Function = Function(
     spellings=spelled("cosh"),
     definition=lambda x: _half_exp(x) * (1 + exp(-2 * mirrored(x))),
     parity=1,
-    error=3,
     sensitivity=((growth(1),),),
 )
 
@@ -155,7 +153,6 @@ tanh: Function = Function(
     spellings=spelled("tanh", "torch.nn.functional.tanh", "jax.nn.tanh"),
     definition=_tanh_definition,
     parity=-1,
-    error=4,
     sensitivity=(
         (
             condition(1),
@@ -173,7 +170,6 @@ coth: Function = Function(
     spellings=("sympy.coth",),
     definition=lambda x: 1 / tanh(x),
     parity=-1,
-    error=4,
     sensitivity=((condition(1),),),
 )
 
@@ -186,7 +182,6 @@ sech: Function = Function(
     spellings=("sympy.sech",),
     definition=lambda x: 2 * exp(-mirrored(x)) / (1 + exp(-mirrored(x)) * exp(-mirrored(x))),
     parity=1,
-    error=4,
     sensitivity=((growth(1),),),
 )
 
@@ -199,7 +194,6 @@ asinh = Function(
     spellings=spelled("asinh", "numpy.arcsinh", "torch.arcsinh", "jax.numpy.arcsinh"),
     definition=_asinh_definition,
     parity=-1,
-    error=4,
     sensitivity=(
         (
             condition(1),
@@ -217,7 +211,6 @@ acosh = Function(
     undefined=lambda x: x < 1,
     spellings=spelled("acosh", "numpy.arccosh", "torch.arccosh", "jax.numpy.arccosh"),
     definition=_acosh_definition,
-    error=3.5,
     sensitivity=(
         (
             slope(
@@ -238,6 +231,5 @@ atanh = Function(
     spellings=spelled("atanh", "numpy.arctanh", "torch.arctanh", "jax.numpy.arctanh"),
     definition=lambda x: signed(log1p(2 * mirrored(x) / (1 - mirrored(x))) / 2, x),
     parity=-1,
-    error=3.5,
     sensitivity=((slope(lambda m, y, x: m.inverse_bound(1 - abs(x)), reach=lambda m, y, x: 1 - abs(x)),),),
 )

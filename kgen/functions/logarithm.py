@@ -108,7 +108,6 @@ log = Function(
     range=monotone(methodcaller("log"), -INF, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("log"),
-    error=2.5,
     sensitivity=((Sensitivity(1, relative_argument=True),),),
 )
 
@@ -127,7 +126,6 @@ log1p = Function(
         "torch.special.log1p",
         without="sympy",
     ),
-    error=3,
     sensitivity=(
         (
             condition(_log1p_condition),
@@ -145,7 +143,6 @@ log2 = Function(
     undefined=lambda x: x < 0,
     spellings=spelled("log2", "sympy.codegen.cfunctions.log2", without="sympy"),
     definition=lambda x: log(x) / log(2),
-    error=2.5,
     sensitivity=((Sensitivity(1.45, relative_argument=True),),),
 )
 
@@ -158,6 +155,5 @@ log10 = Function(
     undefined=lambda x: x < 0,
     spellings=spelled("log10", "sympy.codegen.cfunctions.log10", without="sympy"),
     definition=lambda x: log(x) / log(10),
-    error=2.75,
     sensitivity=((Sensitivity(0.435, relative_argument=True),),),
 )

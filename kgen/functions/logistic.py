@@ -49,7 +49,6 @@ sigmoid: Function = Function(
         "jax.scipy.special.expit",
     ),
     definition=lambda x: select(x < 0, exp(-mirrored(x)), 1) / (1 + exp(-mirrored(x))),
-    error=4,
     sensitivity=((growth(lambda m, y, x: (1 + m.dtype.epsilon * 4) - y),),),
 )
 
@@ -62,7 +61,6 @@ softplus = Function(
     range=monotone(_exact_softplus, 0, INF),
     spellings=("scipy.special.softplus", "jax.nn.softplus"),
     definition=lambda x: select(x < 0, 0, x) + log1p(exp(-mirrored(x))),
-    error=3.5,
     sensitivity=(
         (
             condition(lambda m, y, x: positive_part(m, -x) + 1),

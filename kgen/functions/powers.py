@@ -125,7 +125,6 @@ exp2: Function = Function(
         "exp2", "sympy.codegen.cfunctions.exp2", "scipy.special.exp2", "torch.special.exp2", without="sympy"
     ),
     definition=lambda x: exp(log(2) * x),
-    error=2.1,
     sensitivity=((growth(0.7),),),
 )
 

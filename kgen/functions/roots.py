@@ -88,7 +88,6 @@ sqrt: Function = Function(
     range=monotone(methodcaller("sqrt"), 0, INF, start=0),
     undefined=lambda x: x < 0,
     spellings=spelled("sqrt"),
-    error=1,
     sensitivity=((condition(0.5),),),
 )
 
@@ -101,7 +100,6 @@ rsqrt: Function = Function(
     undefined=lambda x: x < 0,
     spellings=("torch.rsqrt", "jax.lax.rsqrt"),
     definition=lambda x: 1 / sqrt(x),
-    error=2,
     sensitivity=((condition(0.5),),),
 )
 
@@ -115,7 +113,6 @@ cbrt: Function = Function(
     spellings=spelled("cbrt", "scipy.special.cbrt", without="sympy torch"),
     definition=lambda x: select(abs(x) > 0, signed(exp(log(mirrored(x)) / 3), x), x),
     parity=-1,
-    error=2,
     sensitivity=((condition(1 / 3),),),
 )
 

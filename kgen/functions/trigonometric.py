@@ -138,7 +138,6 @@ sin: Function = Function(
     spellings=spelled("sin"),
     parity=-1,
     periodic=True,
-    error=3,
     sensitivity=((slope(1),),),
 )
 
@@ -152,7 +151,6 @@ cos: Function = Function(
     spellings=spelled("cos"),
     parity=1,
     periodic=True,
-    error=3,
     sensitivity=((slope(1),),),
 )
 
@@ -166,5 +164,4 @@ tan: Function = Function(
     definition=lambda x: sin(x) / cos(x),
     parity=-1,
     periodic=True,
-    error=7,
 )

@@ -66,7 +66,8 @@ class Function:
     # On double-word numbers (kgen.numerics.pairs): about 100 bits. Functions without it have a `definition`.
     expand_pair: Callable[..., Any] | None = None
     # The most that `expand` errs by, relative to the result, in roundoffs (2**-24 or 2**-53). On a relaxed
-    # Machine it may also err as if the first argument had been rounded once more.
+    # Machine it may also err as if the first argument had moved by two. certify/calls.py has sharper
+    # figures for the elementary functions.
     error: float = 8
     # Whether a relaxed expansion is worth that, given whether the argument has been rounded already.
     relaxes: Callable[[bool], bool] = bool

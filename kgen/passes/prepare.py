@@ -62,7 +62,7 @@ def output_name(request: Request, names: Sequence[str], index: int) -> str:
 
 
 def with_patched_points(y: Node, formula: Node, names: Sequence[str], request: Request, m: Machine) -> Node:
-    """`y` has the limit at a 0/0 wherever there is one. Elsewhere a patched point keeps its own slope."""
+    """Where `y` has found no limit, a patched point keeps its own slope."""
     formula = in_type(formula, request.dtype)
     at_point, outside, slope = _patched_points(formula, names, request.constants)
     if at_point is truth(False):
@@ -85,7 +85,7 @@ def _derivative(
 
 
 def _with_selects(body: Node, original: Node, request: Request) -> Node:
-    # Thresholds are rounded before ranges settle them, and the tests for NaN come last, so that no rewrite drops one.
+    # Thresholds are rounded before ranges settle them, and tests for NaN come after all rewrites.
     body = specialize(round_thresholds(body, request.dtype), {})
     return lower_conditionals(body, [round_thresholds(original, request.dtype), body])
 

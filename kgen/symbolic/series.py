@@ -42,7 +42,10 @@ def limits_at_singularities(formula: Node) -> list[tuple[Node, Node]]:
         place = frozenset([variable, root])  # x = y and y = x are one
         if place not in found and len(found) < _MOST_SINGULARITIES:
             with suppress(_NoSeries):
-                found[place] = equal(variable, root), _Expansion(formula, variable, root).limit()
+                found[place] = (
+                    equal(variable, root),
+                    _Expansion(formula, variable, root, around=False).limit(),
+                )
     return list(found.values())
 
 
@@ -53,7 +56,7 @@ def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> No
         nodes = walk([bound]) if bound is not formula else []
         if len(nodes) <= _MOST_NODES and any(node.op is Op.DIV and _vanishes(node.args[1]) for node in nodes):
             with suppress(_NoSeries):
-                bound = _Expansion(formula, var(name), value).limit()
+                bound = _Expansion(formula, var(name), value, around=True).limit()
         formula = bound
     return formula
 
@@ -72,7 +75,7 @@ def _suspects(formula: Node, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
                 if part.op in ADDITIVE and (slope := stabilize(differentiate(part, v.value))).number:
                     guesses.append((v, stabilize(-substitute(part, {v: const(0)}) / slope)))
         for variable, root in dict.fromkeys(guesses):
-            if _vanishes(substitute(denominator, {variable: root})):
+            if _vanishes(substitute(denominator, {variable: root}), True):
                 yield variable, root
 
 
@@ -88,13 +91,12 @@ def _at_trial_points(node: Node) -> list[Any]:
 
 
 @lru_cache(maxsize=4096)
-def _vanishes(node: Node) -> bool:
-    """Whether it is 0 everywhere. A few points show that for an analytic formula, and for no other."""
+def _vanishes(node: Node, surely: bool = False) -> bool:
+    """Whether it is 0 everywhere. A few points show that `surely` only for an analytic formula."""
     values = [value for value in _at_trial_points(node) if value.is_finite()]
     if not (values and all(value.contains(0) for value in values)):
         return False
-    folded = stabilize(rewrite(node, _whole_constant))
-    return not any(map(_may_have_pieces, walk([folded])))
+    return not (surely and any(map(_may_have_pieces, walk([stabilize(rewrite(node, _whole_constant))]))))
 
 
 def _whole_constant(node: Node) -> Node | None:
@@ -125,12 +127,12 @@ class _Laurent:
     def from_order(self, order: int) -> list[Node]:
         return [const(0)] * (self.order - order) + self.terms
 
-    def stripped(self) -> "_Laurent":
-        zeros = next((i for i, term in enumerate(self.terms) if not _vanishes(term)), len(self.terms))
+    def stripped(self, surely: bool) -> "_Laurent":
+        zeros = next((i for i, term in enumerate(self.terms) if not _vanishes(term, surely)), len(self.terms))
         return _Laurent(self.order + zeros, self.terms[zeros:])
 
-    def regular(self) -> list[Node]:
-        series = self.stripped() if self.order < 0 else self
+    def regular(self, surely: bool) -> list[Node]:
+        series = self.stripped(surely) if self.order < 0 else self
         if series.order < 0 or not series.from_order(0):
             raise _NoSeries
         return series.from_order(0)[: 1 + _DEEPEST]
@@ -155,11 +157,14 @@ def _taylor_terms(function: Node) -> list[Node]:
 
 
 class _Expansion:
-    def __init__(self, formula: Node, variable: Node, root: Node) -> None:
-        self.formula, self.variable, self.root = formula, variable, root
-        self.beside = (
-            root + _HAIR if root.op is Op.CONST else root
-        )  # an arm that holds only at the root is passed over
+    def __init__(self, formula: Node, variable: Node, root: Node, around: bool) -> None:
+        """A choice takes the arm that holds `around` the root, or else the one that holds at it.
+
+        The first serves a bound constant, for which the formula is 0/0 whatever the operands are. The second
+        must leave alone the operands for which it is not.
+        """
+        self.formula, self.variable, self.root, self.around = formula, variable, root, around
+        self.beside = root + _HAIR if around and root.op is Op.CONST else root
 
     def limit(self) -> Node:
         zeros = [const(0)] * _DEEPEST
@@ -169,7 +174,7 @@ class _Expansion:
                 done[node] = _Laurent(0, [node, *zeros])
             elif node not in done and not node.is_condition:
                 done[node] = self._step(node, done)
-        return specialize(stabilize(done[self.formula].regular()[0]), {})
+        return specialize(stabilize(done[self.formula].regular(not self.around)[0]), {})
 
     def _step(self, node: Node, done: dict[Node, _Laurent]) -> _Laurent:
         args = [done[arg] for arg in node.args if not arg.is_condition]
@@ -177,7 +182,7 @@ class _Expansion:
             case Op.NEG, [a]:
                 return _Laurent(a.order, [-term for term in a.terms])
             case Op.SELECT, [a, b] if (
-                node.args[0].op is Op.EQ and self.variable.value in node.args[0].variables
+                self.around and node.args[0].op is Op.EQ and self.variable.value in node.args[0].variables
             ):
                 return b
             case ((Op.ADD | Op.SUB | Op.SELECT), [a, b]):
@@ -197,7 +202,7 @@ class _Expansion:
             case Op.MUL, [a, b]:
                 return _Laurent(a.order + b.order, _convolve(a.terms, b.terms))
             case Op.DIV, [a, b]:
-                return self._quotient(a, b.stripped())
+                return self._quotient(a, b.stripped(not self.around))
             case Op.CALL, [a, b] if node.value is fn.power and self.variable.value in node.args[1].variables:
                 logarithm = self._compose(fn.log(_U), a)
                 return self._compose(fn.exp(_U), _Laurent(b.order, _convolve(logarithm.terms, b.terms)))
@@ -217,7 +222,10 @@ class _Expansion:
         return _Laurent(a.order - b.order, terms)
 
     def _compose(self, function: Node, argument: _Laurent) -> _Laurent:
-        centre, *rest = argument.regular()
+        centre, *rest = argument.regular(not self.around)
+        has_kink = function.op is Op.ABS or function.value.jumps
+        if has_kink and ((centre.variables and not self.around) or _vanishes(centre)):
+            raise _NoSeries
         taylor = [substitute(term, {_U: stabilize(centre)}) for term in _taylor_terms(function)]
         if not all(any(value.is_finite() for value in _at_trial_points(term)) for term in taylor):
             raise _NoSeries

@@ -10,9 +10,9 @@ from operator import or_
 
 from kgen import functions as fn
 from kgen.ir.dtypes import DType
-from kgen.ir.graph import rewrite, walk
-from kgen.ir.node import Node, const, select, truth
-from kgen.ir.ops import Op
+from kgen.ir.graph import rebuild, rewrite, substitute, walk
+from kgen.ir.node import Node, const, isnan, select, truth, var
+from kgen.ir.ops import COMPARISONS, Op
 from kgen.symbolic import hazards
 from kgen.symbolic.algebra import Product, raised, rational
 from kgen.symbolic.conditionals import bind, causes_of_nan, hidden_causes, round_thresholds, specialize
@@ -34,6 +34,7 @@ class Spellings:
     full: Node
     causes: tuple[Node, ...]
     indeterminate: tuple[Node, ...] = ()  # more causes, for arithmetic that takes no limits
+    comparisons: frozenset[Node] = frozenset()  # the user's own, as `full` spells them
 
     @staticmethod
     def of(
@@ -67,10 +68,12 @@ class Spellings:
         others = [
             each for each in causes(original, False, True) + causes_of_nan(full, True) if each not in sure
         ]
+        compared = [node for node in walk([original]) if node.op in COMPARISONS]
+        asked = frozenset(_finished(hazards.by_horner(stabilize(node)), dtype) for node in compared)
         is_full = quick is full
         quick, hidden = hidden_causes(quick, quick_causes + causes_of_nan(quick, True))
         return Spellings(
-            original, quick, tuple(hidden), quick if is_full else full, tuple(sure), tuple(others)
+            original, quick, tuple(hidden), quick if is_full else full, tuple(sure), tuple(others), asked
         )
 
     @staticmethod
@@ -95,6 +98,20 @@ class Spellings:
             result = select(place, _by_roots(limit), result)
         return result
 
+    def holding_arms(self, formula: Node) -> Node:
+        """For limits: the user's comparisons read copies of the operands that stay, unless those give NaN."""
+        copies = {var(name): var(unmoved(name)) for name in self.variables}
+        done: dict[Node, Node] = {}
+        for node in walk([formula]):
+            done[node] = rebuild(node, [done[arg] for arg in node.args])
+            if node in self.comparisons and node.op in COMPARISONS:
+                held = substitute(node, copies)
+                is_nan = reduce(
+                    or_, [isnan(arg) for arg in held.args if arg.args and arg.variables], truth(False)
+                )
+                done[node] = (~is_nan & held) | (is_nan & done[node])
+        return done[formula]
+
     @cached_property
     def with_nan(self) -> Node:
         """The whole output. Its tests come in turn, so that a NaN is found before it is compared."""
@@ -102,6 +119,11 @@ class Spellings:
         for cause in reversed(self.causes + self.indeterminate):
             result = select(cause, math.nan, result)
         return result
+
+
+def unmoved(name: str) -> str:
+    """The name of an operand's copy, which no operand can have."""
+    return f"unmoved {name}"
 
 
 def _derivative(formula: Node, names: Sequence[str]) -> Node:

@@ -1,6 +1,6 @@
 """From formulas to a wide program.
 
-It tries the quick spelling, then the full one, and then takes limits: it moves the operands a hair in three
+It tries the quick spelling, then the full one, and then takes limits: it moves the operands a hair in six
 directions, twice in each. It returns as soon as every result is decided.
 """
 
@@ -20,7 +20,7 @@ from kgen.ir.ops import COMPARISONS, Op
 from kgen.numerics import balls
 from kgen.plan.expand import expand
 from kgen.symbolic.quotients import WIDE_BITS, spell_quotients
-from kgen.symbolic.spellings import Spellings
+from kgen.symbolic.spellings import Spellings, unmoved
 from kgen.targets.machine import Machine
 from kgen.targets.records import PORTABLE
 from kgen.wide import program as p
@@ -33,7 +33,7 @@ Parts: TypeAlias = tuple[float, float, float, float]
 _NAN: Parts = (math.nan, 0, 0, FARTHEST)
 _UNKNOWN: Parts = (0, 0, math.inf, 0)
 # For the near and the nearer point: the bits by which a number moves, and the exponent that a zero gets.
-_HAIRS = ((130, 2**14), (520, 2**17))
+_HAIRS = ((130, 2**28), (520, 2**31))
 
 
 def assemble(outputs: Sequence[Spellings], problem: Problem) -> p.Program:
@@ -41,8 +41,11 @@ def assemble(outputs: Sequence[Spellings], problem: Problem) -> p.Program:
     operands, results = range(len(problem.names)), range(len(problem.names), code.size)
     current = {var(name): code.take() for name in problem.names}
     found = [(code.take(), code.take()) for _ in outputs]
-    roots = [root for output in outputs for root in (output.with_limits, output.undefined)]
-    code.compute(roots, current, [slot for pair in found for slot in pair])
+    roots = [
+        root for output in outputs for root in (output.holding_arms(output.with_limits), output.undefined)
+    ]
+    held = {var(unmoved(name)): slot for name, slot in zip(problem.names, operands, strict=True)}
+    code.compute(roots, current | held, [slot for pair in found for slot in pair])
     code.rows.append((p.RETURN,))
     entry, goals = len(code.rows), [_parts_of_goal(goal) for goal in problem.goals]
 
@@ -63,12 +66,17 @@ def assemble(outputs: Sequence[Spellings], problem: Problem) -> p.Program:
         code.step("settle", result, result, y, undefined, goal)
     code.rows.append((p.RETURN_IF_DECIDED,))
 
-    limits = [(code.constant((math.nan, 0, p.SINGULAR, 0)), code.take()) for _ in outputs]
+    limits = [(code.constant((math.nan, 0, p.DECIDED, 0)), code.take()) for _ in outputs]
     for direction in directions(len(operands)):
         for is_nearer, (bits, exponent) in enumerate(_HAIRS):
-            for operand, slot, (weight, order) in zip(operands, current.values(), direction, strict=True):
+            for operand, slot, (weight, order, moves) in zip(
+                operands, current.values(), direction, strict=True
+            ):
                 code.step(
-                    "nudge", slot, operand, (weight, 2.0 ** -round(bits * order**0.25), 0, exponent * order)
+                    "nudge",
+                    slot,
+                    operand,
+                    (weight, moves * 2.0 ** -round(bits * order**0.25), 0, exponent * order),
                 )
             code.rows.append((p.CALL,))
             for (y, undefined), (limit, near), goal in zip(found, limits, goals, strict=True):

@@ -6,7 +6,8 @@ import math
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice, product
 from typing import Any, NamedTuple, TypeAlias
 
 from flint import arb
@@ -15,11 +16,15 @@ from kgen.certify.contract import Contract
 from kgen.ir.graph import as_rows, from_rows
 from kgen.ir.node import Node
 from kgen.numerics import balls
+from kgen.symbolic.spellings import unmoved
 from kgen.wide.program import DECIDED, SINGULAR
 
 Point: TypeAlias = tuple[float, ...]
+# For each operand: a weight, the order at which it closes in, and whether it moves if it is not 0 or inf.
+Direction: TypeAlias = list[tuple[float, int, bool]]
 
 PRECISIONS = (256, 1280, 4608, 16384)  # bits. The last is the cap
+_MOST_CORNERS = 16
 _HAIRS = (1100, 1400)  # bits below 1 for a zero, which is then smaller than any float; a tenth for others
 
 
@@ -40,14 +45,30 @@ class Goal(NamedTuple):
         )
 
 
-def directions(count: int) -> list[list[tuple[float, int]]]:
-    """The ways to approach a point: for each operand a weight, and the order at which it closes in."""
-    weights = [1 + (i + 1) * 0.6180339887 % 1 for i in range(2 * count)]
+def directions(count: int) -> list[Direction]:
+    """Ways to approach a point: from above, from below, across, and with only 0 and inf moving."""
+    rising, falling = [1 + i % 3 for i in range(count)], [3 - i % 3 for i in range(count)]
     return [
-        [(weight, 1) for weight in weights[:count]],
-        [(-weight, 1 + i % 3) for i, weight in enumerate(weights[count:])],
-        [(weight * (-1) ** i, 3 - i % 3) for i, weight in enumerate(weights[:count])],
+        *_two_directions([1] * count, rising),
+        *_two_directions([-1] * count, falling),
+        _direction([(-1) ** i for i in range(count)], [1] * count, 2),
+        _direction([1] * count, falling, 3, moves=False),
     ]
+
+
+def _corners(count: int) -> list[Direction]:
+    """More ways, for a point at which those above leave the domain."""
+    signs = islice(product((-1, 1), repeat=count), _MOST_CORNERS)
+    return [way for each in signs for way in _two_directions(each, [1 + i % 3 for i in range(count)])]
+
+
+def _two_directions(signs: Sequence[int], orders: Sequence[int]) -> list[Direction]:
+    return [_direction(signs, [1] * len(signs), 0), _direction(signs, orders, 1)]
+
+
+def _direction(signs: Sequence[int], orders: Sequence[int], turn: int, moves: bool = True) -> Direction:
+    weights = [1 + (turn * len(signs) + i + 1) ** 2 * 0.6180339887 % 1 for i in range(len(signs))]
+    return [(sign * weight, order, moves) for sign, weight, order in zip(signs, weights, orders, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -107,6 +128,8 @@ class Problem:
                 columns = {
                     name: [_moved(*points[lane][k]) for lane in lanes] for k, name in enumerate(self.names)
                 }
+                for k, name in enumerate(self.names):
+                    columns[unmoved(name)] = [arb(points[lane][k][0]) for lane in lanes]
                 values = balls.evaluate(roots, columns, snap=bits == PRECISIONS[-1])
                 for i, lane in tasks:
                     y, undefined = (values[root[i]][lanes[lane]] for root in (self.formulas, self.undefined))
@@ -116,22 +139,29 @@ class Problem:
 
     @lru_cache(maxsize=4096)  # noqa: B019 (real data hits the same singular point again and again)
     def _limits(self, point: Point, outputs: tuple[int, ...]) -> list[float]:
-        """Moves all operands or, where that leaves the domain as it can for an exponent, only 0 and inf."""
-        for moves_all in (True, False):
+        """From a near and a nearer value in each direction that stays in the domain."""
+        pairs: list[list[tuple[Any, Any]]] = [[] for _ in outputs]
+        for ways in directions(len(point)), _corners(len(point)):
             points = [
                 [
-                    (x, w * (moves_all or x == 0 or math.isinf(x)), round(bits * order**0.25))
-                    for x, (w, order) in zip(point, way, strict=True)
+                    (x, weight * (moves or x == 0 or math.isinf(x)), round(bits * order**0.25))
+                    for x, (weight, order, moves) in zip(point, way, strict=True)
                 ]
-                for way in directions(len(point))
+                for way in ways
                 for bits in _HAIRS
             ]
             found = self._values([(i, lane) for i in outputs for lane in range(len(points))], points)
-            if any(ball is not None for ball in found.values()):
+            for i, inside in zip(outputs, pairs, strict=True):
+                row = [found.get((i, lane)) for lane in range(len(points))]
+                inside += [
+                    (a, b)
+                    for a, b in zip(row[::2], row[1::2], strict=True)
+                    if a is not None and b is not None
+                ]
+            if min(map(len, pairs)) > 1:
                 break
         with balls.precision(64):
-            rows = [[found.get((i, lane), balls.NAN) for lane in range(len(points))] for i in outputs]
-            return [_limit(row, self.goals[i]) for i, row in zip(outputs, rows, strict=True)]
+            return [_limit(each, self.goals[i]) for i, each in zip(outputs, pairs, strict=True)]
 
 
 def _moved(x: float, weight: float, bits: int) -> Any:
@@ -149,16 +179,14 @@ def _is_narrow(y: Any, goal: Goal) -> bool:
     return bool(y.rel_accuracy_bits() > 60 or is_out_of_range)
 
 
-def _limit(values: list[Any], goal: Goal) -> float:
-    """From a near and a nearer value in each direction."""
-    pairs = [
-        (a, b) for a, b in zip(values[::2], values[1::2], strict=True) if a is not None and b is not None
-    ]
-    limits = [_approached(a, b, goal) for a, b in pairs]
+def _limit(pairs: list[tuple[Any, Any]], goal: Goal) -> float:
+    """Infinities of either sign agree, since that is a pole."""
+    first, *others = [_approached(a, b, goal) for a, b in pairs] or [math.nan]
     floor = math.ldexp(4, goal.floor_exponent)
-    if limits and all(math.isclose(y, limits[0], rel_tol=2 * goal.tolerance, abs_tol=floor) for y in limits):
-        return limits[0]
-    return goal.at_a_cone if limits and all(map(math.isfinite, limits)) else math.nan
+    agrees = partial(math.isclose, first, rel_tol=2 * goal.tolerance, abs_tol=floor)
+    if all(agrees(y) or (math.isinf(first) and math.isinf(y)) for y in others):
+        return first
+    return goal.at_a_cone if math.isfinite(first) and not any(map(math.isnan, others)) else math.nan
 
 
 def _approached(near: Any, nearer: Any, goal: Goal) -> float:

@@ -63,23 +63,26 @@ def approach(near: Ball, nearer: Ball) -> Ball:
 
 
 def meet(so_far: Ball, limit: Ball, goal: Ball) -> Ball:
-    """Takes in one more direction. `low` says that two differ, and `exponent` that one is infinite."""
+    """Takes in one more direction. `high` keeps the first, `low` says that two differ, and `exponent` counts.
+
+    Infinities of either sign agree, since that is a pole.
+    """
     m, (value, is_accurate) = limit.m, _rounded(limit, goal)
-    is_first = equal(so_far.radius, SINGULAR)
-    slack = m.fma(minimum(abs(value), abs(so_far.high)), 2 * goal.high, power_of_two(m, goal.low + 2))
-    agrees = is_first | equal(value, so_far.high) | (abs(value - so_far.high) <= slack)
+    is_first, smaller = equal(so_far.exponent, 0), minimum(abs(value), abs(so_far.high))
+    slack = m.fma(smaller, 2 * goal.high, power_of_two(m, goal.low + 2))
+    agrees = is_first | equal(smaller, INF) | (abs(value - so_far.high) <= slack)
     met = Ball.raw(
         m,
         select(is_first, value, so_far.high),
         select(agrees, so_far.low, 1),
-        select(is_accurate & ~equal(so_far.radius, IMPRECISE), DECIDED, IMPRECISE),
-        select(abs(value) < INF, so_far.exponent, 1),
+        select(is_accurate, so_far.radius, IMPRECISE),
+        so_far.exponent + 1,
     )
     return met.unless(isnan(limit.high), so_far)
 
 
 def conclude(before: Ball, limits: Ball, goal: Ball) -> Ball:
-    """A singular result, after all directions have met."""
-    value = select(limits.low > 0, select(limits.exponent > 0, math.nan, goal.exponent), limits.high)
-    is_found = equal(before.radius, SINGULAR) & equal(limits.radius, DECIDED)
+    """A singular result, after all directions have met. One direction alone proves nothing."""
+    value = select(limits.low > 0, select(abs(limits.high) < INF, goal.exponent, math.nan), limits.high)
+    is_found = equal(before.radius, SINGULAR) & equal(limits.radius, DECIDED) & (limits.exponent > 1)
     return before.unless(is_found, Ball.raw(before.m, value))

@@ -44,6 +44,10 @@ KGEN_OUTLINE void map_prefetching_deferring_range(const Kernel kernel, const flo
     const size_t count = end - i < Pair<F32>::lanes ? end - i : Pair<F32>::lanes;
     Pair<F32> x0, x1;
     load(x0, in0 + i, count);
+    if (count < Pair<F32>::lanes) {  // zeros might take a slow path, so the spare lanes repeat the first
+      const auto is_spare = leading(Pair<F32>(float(1)), count) == float(0);
+      x0 = select(is_spare, Pair<F32>(first(x0)), x0);
+    }
     one_vector(kernel, x0, x1);
     store(out1 + i, x1, count);
   }
@@ -82,7 +86,7 @@ KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in
       }
       streaming ? stream(out1 + i, x1) : store(out1 + i, x1);
     }
-    store(queue0 + queued, Pair<F32>(float(0)));
+    if (queued) store(queue0 + queued, Pair<F32>(queue0[queued - 1]));
     for (size_t k = 0; k < queued; k += Pair<F32>::lanes) {
       Pair<F32> x0, x1;
       load(x0, queue0 + k);

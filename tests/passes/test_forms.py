@@ -80,7 +80,7 @@ def test_inputs_beside_and_between_patches(f, around, bound):
 
 def test_a_part_of_a_larger_formula_is_fitted_whole():
     gated = kgen.activation(lambda x, bias, up: activations.mish(x + bias) * up)
-    assert operations(gated) <= operations(activations.mish) + 6
+    assert operations(gated) <= operations(activations.mish) + 24  # with the guard; unfitted, it is over 60
 
 
 def test_a_formula_that_needs_no_repair_gets_none():

@@ -75,6 +75,15 @@ def close(expected, dtype):
         ),
         (lambda x, y, u, v: sqrt((x - u) ** 2 + (y - v) ** 2), "float32", (1, 2, 1, 2), 0, 0),
         (lambda x, y: x * y / (x * x + y * y), "float64", (0, 0), NAN, NAN),
+        (lambda x, y: x / (y - 1), "float64", (0, 1), NAN, INF),
+        (lambda x, y: y * abs(x) / x, "float32", (0, 2), NAN, 0),
+        (lambda x, y: x / (x + y) if x >= 0 and y >= 0 else NAN, "float64", (0, 0), NAN, NAN),
+        (lambda p, q: (1 - p) * log(1 - p) + q * log(q), "float64", (1, 0), 0, INF),
+        (lambda x, a: x**a * log(x), "float64", (0, 1e-5), 0, -INF),
+        # The arm that holds at the point is the one whose limit counts.
+        (lambda p, y: p * log(p) if y == 1 else 5 + p, "float32", (0, 1), 0, -INF),
+        (lambda z, x: (0 if x == 1 else (x * x - 1) / (x - 1)) + exp(z) - cos(z), "float32", (0, 1), 0, 1),
+        (lambda x, y: y if x + 1 > 1 else -y, "float32", (1e-9, 2), 2, 0),
         # Powers of zero and of negative numbers, and the domain that a rewrite would widen.
         (lambda x, y: (x**y - 1) / y, "float64", (-2, 3), -3, 4),
         (lambda x, y: (x**y - 1) / y, "float64", (0, 2), -0.5, 0),

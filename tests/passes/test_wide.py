@@ -1,18 +1,18 @@
-"""Wide balls hold the exact result, and the records' bounds hold for their expansions."""
+"""Wide balls hold the exact result, and the records' sensitivities bound their slopes."""
 
 import operator
 
 import numpy as np
 import pytest
 from flint import arb
-from function_samples import columns, expected, variables
+from function_samples import columns, variables
 
 from kgen import functions as fn
-from kgen.ir.dtypes import DTYPES, FLOAT64
+from kgen.ir.dtypes import FLOAT64
 from kgen.ir.evaluate import evaluate
 from kgen.numerics.balls import precision
 from kgen.targets.machine import Machine
-from kgen.targets.records import AVX2, AVX512, PORTABLE
+from kgen.targets.records import AVX512, PORTABLE
 from kgen.wide.steps import step_kernel
 
 STEPS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
@@ -48,19 +48,6 @@ def test_a_step_s_ball_holds_the_exact_result(name, target):
                 assert as_arb(*result).overlaps(STEPS[name](*point)), (lane, point, result)
                 narrow += result[2] < 2.0**-50
     assert narrow > 200
-
-
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=repr)
-@pytest.mark.parametrize("function", SMOOTH, ids=repr)
-def test_an_expansion_keeps_its_record_s_error(function, dtype):
-    inputs, (high, low) = dict(zip("xy", columns(function, dtype), strict=False)), expected(function, dtype)
-    is_normal = (abs(high) > 8 * dtype.tiny) & (abs(high) < dtype.max / 2)
-    for target in AVX512, AVX2, PORTABLE:
-        [got] = evaluate(
-            [function.expand(Machine(dtype, target), *variables(function, dtype))], inputs, target
-        )
-        errors = abs((got[is_normal] - high[is_normal]) - low[is_normal]) / abs(high[is_normal])
-        assert errors.max() <= function.error * dtype.epsilon / 2
 
 
 @pytest.mark.parametrize("function", [f for f in SMOOTH if f.arity == 1], ids=repr)

@@ -23,6 +23,7 @@ from kgen.symbolic.leverage import levers
 from kgen.targets.machine import Machine
 
 _TRUSTED = 2.0**-8  # the largest relative error of a result whose computed drift counts
+_LONGEST_EXACT = 24  # nodes; longer arithmetic is seldom free of roundings
 _SECOND_ORDER = 1 + 2.0**-6  # covers the products of small errors, and the rounding of the bound itself
 
 
@@ -236,7 +237,10 @@ class Analysis:
     def _is_unrounded(self, root: Node) -> Node:
         """The mask of the lanes where every step of some arithmetic was exact."""
         m, masks = self.m, []
-        for node in walk([root], stop=lambda node: self.estimates[node].is_exact or not node.variables):
+        nodes = walk([root], stop=lambda node: self.estimates[node].is_exact or not node.variables)
+        if len(nodes) > _LONGEST_EXACT:
+            return self.rules.never
+        for node in nodes:
             y = self.estimates[node]
             if y.is_exact or node.op in (Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.SELECT):
                 continue
@@ -292,13 +296,18 @@ class Analysis:
                 is_near = underflow > other.least * rules.roundoff
                 return result.checked(rules.excused(gap >= underflow, a.zero & b.zero)) if is_near else result
         error = (rules.error(a) + rules.error(b)) * (2 * rules.roundoff) + underflow
-        return result.checked(rules.excused(error.at_most(gap, m), a.zero & b.zero))
+        is_tie = (a.zero & b.zero) | (self._is_unrounded(nodes[0]) & self._is_unrounded(nodes[1]))
+        return result.checked(rules.excused(error.at_most(gap, m), is_tie))
 
 
 def _is_excused(x: Estimate, threshold: Estimate) -> bool:
     """One rounding moves a jump by less than the contract excuses, unless an operand can offset itself."""
     occurrences = sum(len(node.variables) for node in (*x.value.args, threshold.value))
     is_simple = occurrences == len(x.value.variables | threshold.value.variables)
+    # A constant term has no ULP of its own to excuse what its size does to the rounding.
+    terms = x.value.args if x.value.op in (Op.ADD, Op.SUB) else x.value.args[2:]
+    is_simple &= bool(threshold.value.variables) or all(term.variables for term in terms)
+    is_simple &= x.value.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA, Op.FMS, Op.FNMA, Op.SQRT)
     return is_simple and x.rounded_once and x.relative.constant <= 1
 
 

@@ -180,7 +180,7 @@ class Attempts:
         m, wide, tasks = self.m, self.wide_machine, [self.tasks[i] for i in indices]
         problem = Problem(
             tuple(self.names),
-            tuple(task.spellings.full for task in tasks),
+            tuple(task.spellings.holding_arms(task.spellings.full) for task in tasks),
             tuple(task.spellings.undefined for task in tasks),
             tuple(Goal.of(task.contract) for task in tasks),
         )

@@ -7,6 +7,7 @@ from functools import cache
 
 from flint import arb
 
+from kgen.certify.calls import accuracy
 from kgen.ir.dtypes import DType
 from kgen.ir.function import Function, Sensitivity
 from kgen.ir.node import Node, equal
@@ -19,13 +20,14 @@ from kgen.passes.guard.terms import Terms
 def called(
     rules: Arithmetic, record: Function, args: Sequence[Estimate], span: Range, relaxed: bool
 ) -> Estimate:
-    """`span` is the result's range. A `relaxed` expansion counts as one more rounding of the argument."""
+    """`span` is the result's range. A `relaxed` expansion also errs as if the argument had moved."""
     m, values = replace(rules.m, relaxed=relaxed), [arg.value for arg in args]
-    y, error = record.expand(m, *values), record.error * 2**m.spare_bits
+    _, error, shift = (each * 2**m.spare_bits for each in accuracy(record, m.dtype, m, scaled=True))
+    y = record.expand(m, *values)
     scale = Terms.of(record.error_scale(m, y, *values), error) if record.error_scale else Terms()
     result = Estimate(y, rules.never, relative=Terms(error), absolute=scale, checks=NO_CHECKS)
-    if relaxed:
-        args = [replace(args[0], relative=args[0].relative + 1), *args[1:]]
+    if shift:
+        args = [replace(args[0], relative=args[0].relative + shift), *args[1:]]
     for place, arg in enumerate(args):
         if arg.is_exact:
             result = result.checked(*arg.checks)
@@ -37,7 +39,7 @@ def called(
     return replace(
         result,
         zero=args[0].zero & equal(y, 0) if record.arity > 1 else args[0].zero if vanishes else rules.never,
-        underflow=result.underflow + 4 * m.dtype.tiny * (fades and record.error > 0),
+        underflow=result.underflow + 4 * m.dtype.tiny * (fades and error > 0),
         overflows=abs(span).high > m.dtype.max
         or bool(record.undefined)
         or (record.periodic and args[0].most == math.inf),

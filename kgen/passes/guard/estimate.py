@@ -178,7 +178,7 @@ class Arithmetic:
         return Estimate(
             inverse,
             self.never,
-            1 / x.most,
+            1 / x.most if x.most else 0,
             most,
             relative,
             Terms(),
