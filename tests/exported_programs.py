@@ -4,10 +4,11 @@ import platform
 from typing import NamedTuple
 
 import numpy as np
+from codegen_programs import differing
 from toolchains import STRICT, compiler_for, require, run
 
 from kgen.ir.dtypes import DTYPES
-from kgen.ir.evaluate import evaluate
+from kgen.ir.evaluate import evaluate, without_last_resort
 from kgen.runtime import arrays
 from kgen.runtime.lowering import lowered
 from kgen.runtime.routine import routine
@@ -32,13 +33,19 @@ class Call(NamedTuple):
         return self.f.request(None, DTYPES[self.dtype], target, tuple(by[self.suffix]), self.suffix == "_vjp")
 
     def expected(self, target, data, compiled=False):
-        """From the JIT if `compiled`, or else from the evaluator, which other tests hold equal to it."""
+        """From the JIT if `compiled`, or else from the evaluator, which other tests hold equal to it.
+
+        An export has no last resort, so the few lanes that take it come from the evaluator without.
+        """
         kernel, _ = lowered(self.request(target))
         operands = tuple(data[: len(kernel.inputs)].astype(self.dtype))
-        if compiled:
-            return arrays.call(routine(self.request(target), self.f.name, several=True), operands)[0]
         named = {node.value: operand for node, operand in zip(kernel.inputs, operands, strict=True)}
-        return evaluate(kernel.outputs, named, target)[0]
+        with without_last_resort() as left_open:
+            standalone = evaluate(kernel.outputs[:1], named, target)[0]
+        if not compiled:
+            return standalone
+        jitted = arrays.call(routine(self.request(target), self.f.name, several=True), operands)[0]
+        return standalone if differing(jitted, standalone).sum() <= sum(left_open) else jitted
 
 
 def calls_of(functions, dtypes, grad):
