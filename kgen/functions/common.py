@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 from kgen.functions import deferred
 from kgen.ir.dtypes import DType
-from kgen.ir.node import Node, select
+from kgen.ir.function import Function
+from kgen.ir.node import Node, const, select
+from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.targets.machine import Machine
 
@@ -84,6 +86,19 @@ def less_multiple(m: Machine, x: Node, n: Node, parts: list[float]) -> Node:
 def spelled(name: str, *others: str, without: str = "") -> tuple[str, ...]:
     """`name` in each of the usual modules that has it, and the other spellings."""
     return (*(f"{module}.{name}" for module in _MODULES if module not in without.split()), *others)
+
+
+def argument(node: Node, function: Function) -> Node | None:
+    """`u`, if the node is `function(u)`."""
+    return node.args[0] if node.op is Op.CALL and node.value is function else None
+
+
+def raised(base: Node, exponent: int) -> Node:
+    """A positive integer power, by squaring."""
+    result = const(1, base.dtype)
+    for bit in f"{exponent:b}":
+        result = result * result * base if bit == "1" else result * result
+    return result
 
 
 def mirrored(x: Node) -> Node:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from kgen import functions as fn
+from kgen.functions.common import raised
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import Range, analyse
 from kgen.numerics import balls
-from kgen.symbolic.algebra import raised
 from kgen.targets.machine import Machine
 
 _HALVES = {whole + 0.5 for whole in range(8)}

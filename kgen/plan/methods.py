@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kgen import functions as fn
+from kgen.functions.common import raised
 from kgen.ir.dtypes import FLOAT64, Floats
 from kgen.ir.node import Node, var
 from kgen.ir.ranges import Range
@@ -20,7 +21,6 @@ from kgen.plan.clamps import with_clamps
 from kgen.plan.growth import without_growth
 from kgen.plan.layouts import Layout, Piece
 from kgen.plan.program import X, as_program, realize
-from kgen.symbolic.algebra import raised
 from kgen.symbolic.conditionals import specialize
 from kgen.symbolic.stabilize import stabilize
 from kgen.targets.machine import Machine

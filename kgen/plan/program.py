@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from kgen import functions as fn
+from kgen.functions.common import raised
 from kgen.ir.graph import fold, rebuild, walk
 from kgen.ir.node import Node, apply, const, truth, var
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import Range, analyse
 from kgen.numerics import balls
 from kgen.numerics.pairs import midpoint
-from kgen.symbolic.algebra import raised
 from kgen.targets.machine import Machine
 
 X = var("x")

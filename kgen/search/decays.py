@@ -13,7 +13,7 @@ from flint import arb
 
 from kgen import functions as fn
 from kgen.certify.certifier import Span
-from kgen.functions.common import LN2
+from kgen.functions.common import LN2, raised
 from kgen.ir.node import Node
 from kgen.numerics import balls
 from kgen.numerics.fit import chebyshev_points
@@ -21,7 +21,6 @@ from kgen.plan.methods import Shape
 from kgen.plan.program import X
 from kgen.search.rationals import Fitter, Quotient
 from kgen.search.survey import Survey
-from kgen.symbolic.algebra import raised
 
 _FAR = {1: 2.0**40, 2: 2.0**12}  # where to look, by the exponent's order; balls of erfc blur further out
 # In powers of e: where the samples lie thick and where thin, and how far the variable may grow.

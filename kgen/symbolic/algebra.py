@@ -10,7 +10,7 @@ from functools import lru_cache, reduce
 from operator import mul
 
 from kgen import functions as fn
-from kgen.ir.function import Function
+from kgen.functions.common import argument, raised
 from kgen.ir.node import Node, Number, const
 from kgen.ir.ops import Op
 
@@ -21,11 +21,6 @@ _MOST_FACTORS = 24  # longer products are left as written, which keeps the work 
 def rational(node: Node) -> Fraction | None:
     """The value of a finite constant."""
     return node.value if node.op is Op.CONST and isinstance(node.value, Fraction) else None
-
-
-def argument(node: Node, function: Function) -> Node | None:
-    """`u`, if the node is `function(u)`."""
-    return node.args[0] if node.op is Op.CALL and node.value is function else None
 
 
 def split(node: Node) -> tuple[Fraction, Node]:
@@ -57,14 +52,6 @@ def scaled(node: Node, factor: Number) -> Node:
     if abs(factor.numerator) == 1 and factor.denominator > 1:
         return rest / (1 / factor)
     return factor * rest
-
-
-def raised(base: Node, exponent: int) -> Node:
-    """A positive integer power, by squaring."""
-    result = const(1, base.dtype)
-    for bit in f"{exponent:b}":
-        result = result * result * base if bit == "1" else result * result
-    return result
 
 
 @dataclass(frozen=True)

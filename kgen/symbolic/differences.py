@@ -3,9 +3,10 @@
 from fractions import Fraction
 from itertools import islice
 
+from kgen.functions.common import argument
 from kgen.functions.special import digamma, digamma_difference
 from kgen.ir.node import Node
-from kgen.symbolic.algebra import Product, argument, scaled, split, terms_of, total
+from kgen.symbolic.algebra import Product, scaled, split, terms_of, total
 
 _MOST_TERMS = 8
 

@@ -10,23 +10,14 @@ from fractions import Fraction
 from itertools import islice, permutations
 
 from kgen import functions as fn
+from kgen.functions.common import argument, raised
 from kgen.functions.hints import roughly
 from kgen.functions.powers import positive_power
 from kgen.ir.function import Function
 from kgen.ir.graph import rebuild, rewrite, walk
 from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
-from kgen.symbolic.algebra import (
-    ADDITIVE,
-    Product,
-    argument,
-    raised,
-    rational,
-    scaled,
-    split,
-    terms_of,
-    total,
-)
+from kgen.symbolic.algebra import ADDITIVE, Product, rational, scaled, split, terms_of, total
 from kgen.symbolic.identities import HALF, of_call
 from kgen.symbolic.stabilize import stabilize
 

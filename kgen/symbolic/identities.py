@@ -6,22 +6,13 @@ from fractions import Fraction
 from itertools import islice
 
 from kgen import functions as fn
+from kgen.functions.common import argument, raised
 from kgen.ir.function import Function
 from kgen.ir.graph import rewrite
 from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
 from kgen.symbolic import differences
-from kgen.symbolic.algebra import (
-    ADDITIVE,
-    Product,
-    argument,
-    raised,
-    rational,
-    scaled,
-    split,
-    terms_of,
-    total,
-)
+from kgen.symbolic.algebra import ADDITIVE, Product, rational, scaled, split, terms_of, total
 
 HALF = Fraction(1, 2)
 _MOST_TERMS = 8

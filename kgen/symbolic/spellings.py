@@ -9,12 +9,13 @@ from functools import cached_property, lru_cache, reduce
 from operator import or_
 
 from kgen import functions as fn
+from kgen.functions.common import raised
 from kgen.ir.dtypes import DType
 from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, const, isnan, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.symbolic import hazards
-from kgen.symbolic.algebra import Product, raised, rational
+from kgen.symbolic.algebra import Product, rational
 from kgen.symbolic.conditionals import bind, causes_of_nan, hidden_causes, round_thresholds, specialize
 from kgen.symbolic.differentiate import attach, gradient
 from kgen.symbolic.quotients import divide_out

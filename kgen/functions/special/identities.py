@@ -3,17 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
+from kgen.functions.common import argument
 from kgen.functions.logarithm import log
 from kgen.ir.function import Function
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
 
 Rewrite: TypeAlias = Callable[[Node], Node | None]
-
-
-def argument(node: Node, function: Function) -> Node | None:
-    """`u`, if the node is `function(u)`."""
-    return node.args[0] if node.op is Op.CALL and node.value is function else None
 
 
 def of_logarithm(function: Callable[[], Function], logarithm: Callable[[Node], Node]) -> Rewrite:

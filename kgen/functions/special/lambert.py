@@ -6,13 +6,12 @@ from dataclasses import replace
 from fractions import Fraction
 
 from kgen.functions import deferred
-from kgen.functions.common import INF, Ball, monotone, pieces
+from kgen.functions.common import INF, Ball, argument, monotone, pieces
 from kgen.functions.exponential import exp
 from kgen.functions.logarithm import log, log1p
 from kgen.functions.special.approximation import as_formula, call
 from kgen.functions.special.common import in_pairs, special
 from kgen.functions.special.fitted import Polynomial
-from kgen.functions.special.identities import argument
 from kgen.ir.function import Function, condition, growth
 from kgen.ir.node import Node, select
 from kgen.ir.ops import Op

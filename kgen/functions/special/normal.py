@@ -1,7 +1,7 @@
 """erfcx, ndtr and log_ndtr: each is a bell times a slowly falling factor, which a table holds."""
 
 from kgen.functions import deferred
-from kgen.functions.common import INF, Ball, monotone
+from kgen.functions.common import INF, Ball, argument, monotone
 from kgen.functions.exponential import exp, exponential
 from kgen.functions.gaussian import erfc
 from kgen.functions.logarithm import log, log1p
@@ -9,7 +9,7 @@ from kgen.functions.roots import sqrt
 from kgen.functions.special.approximation import FormulaMachine, as_formula, call
 from kgen.functions.special.common import in_libraries, pi_ball, special
 from kgen.functions.special.fitted import HalfLine, Polynomial
-from kgen.functions.special.identities import argument, of_logarithm
+from kgen.functions.special.identities import of_logarithm
 from kgen.functions.special.midpoints import with_growth
 from kgen.functions.trigonometric import pi
 from kgen.ir.function import Function, Sensitivity, condition, growth

@@ -7,7 +7,7 @@ from operator import add
 
 from kgen.errors import KgenError
 from kgen.functions import deferred
-from kgen.functions.common import INF, PI, Ball, monotone, pieces, undefined_ball
+from kgen.functions.common import INF, PI, Ball, monotone, pieces, raised, undefined_ball
 from kgen.functions.logarithm import log
 from kgen.functions.special.approximation import as_formula
 from kgen.functions.special.common import (
@@ -84,7 +84,7 @@ def _sensitivity(order: int) -> tuple[tuple[Sensitivity, ...], ...]:
         """A bound on |x| times the next order."""
         positive = (order + 1) * abs(y) if order else 1 + m.inverse_bound(abs(x))
         bound = 2.5 * math.factorial(order + 1)
-        return beside_poles(m, x, positive, lambda steep: -x * steep * _raised(steep, order + 1) * bound)
+        return beside_poles(m, x, positive, lambda steep: -x * steep * raised(steep, order + 1) * bound)
 
     return ((Sensitivity(change, relative_argument=True),),)
 
@@ -140,13 +140,6 @@ def _euler_maclaurin_tail(order: int, start: int) -> Polynomial:
     return Polynomial(tail, 0, start**-2, whole_sum)
 
 
-def _raised(base: Node, exponent: int) -> Node:
-    if exponent == 1:
-        return base
-    half = _raised(base, exponent // 2)
-    return half * half * base if exponent % 2 else half * half
-
-
 def _positive(order: int, m: Machine, x: Node) -> Node:
     """The first terms of the sum of order! / (x + k)**(order + 1), and Euler and Maclaurin's for the rest."""
     start, factorial = _direct_terms(order, m.dtype.bits), math.factorial(order)
@@ -154,8 +147,8 @@ def _positive(order: int, m: Machine, x: Node) -> Node:
     gain = 2 ** ((factorial.bit_length() - 1) // (order + 1))
     w = 1 / (x + start)
     series = m.fma(w, m.fma(w, _euler_maclaurin_tail(order, start)(m, w * w), 0.5), Fraction(1, order))
-    terms = [_raised(gain / (x + k), order + 1) for k in reversed(range(start))]
-    total = reduce(add, terms, _raised(gain * w, order) * (gain * series))
+    terms = [raised(gain / (x + k), order + 1) for k in reversed(range(start))]
+    total = reduce(add, terms, raised(gain * w, order) * (gain * series))
     return m.label(total * Fraction(factorial, (-gain) ** (order + 1)), f"polygamma of order {order}")
 
 

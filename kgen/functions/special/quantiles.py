@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from kgen.functions import deferred
-from kgen.functions.common import INF, Ball, monotone
+from kgen.functions.common import INF, Ball, argument, monotone
 from kgen.functions.exponential import exp
 from kgen.functions.gaussian import erf, erfc
 from kgen.functions.logarithm import log
 from kgen.functions.roots import sqrt
 from kgen.functions.special.common import in_libraries, in_pairs, pi_ball, special
 from kgen.functions.special.fitted import Table
-from kgen.functions.special.identities import argument
 from kgen.functions.special.normal import ROOT_OF_TWO_PI, erfcx, exact_scaled_tail, scaled_tail
 from kgen.functions.trigonometric import pi
 from kgen.ir.function import Function, Sensitivity, condition
