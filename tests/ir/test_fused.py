@@ -1,5 +1,6 @@
 import ctypes
 import ctypes.util
+import sys
 
 import numpy as np
 import pytest
@@ -38,7 +39,8 @@ def hard_operands(dtype, count=40_000):
     ("dtype", "name", "c_type"), [(np.float32, "fmaf", ctypes.c_float), (np.float64, "fma", ctypes.c_double)]
 )
 def test_fma_is_the_c_library_s(dtype, name, c_type):
-    reference = ctypes.CFUNCTYPE(*[c_type] * 4)((name, ctypes.CDLL(ctypes.util.find_library("m"))))
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else ctypes.util.find_library("m"))
+    reference = ctypes.CFUNCTYPE(*[c_type] * 4)((name, library))
     with np.errstate(all="ignore"):
         operands = hard_operands(dtype)
         expected = np.array(list(map(reference, *operands.tolist())), dtype)
