@@ -58,7 +58,7 @@ def _moved(formula: Node, x: Node, step: Node) -> Node:
     moved = {x: x + step}
     for node in walk([formula]):
         if node not in moved:
-            is_step = node.op is Op.CALL and node.value.jumps and not any(node.value.partials(*node.args))
+            is_step = node.jumps and not any(node.value.partials(*node.args))
             stays = node.op in (Op.DETACH, Op.LT, Op.LE) or is_step
             moved[node] = node if stays else rebuild(node, [moved[arg] for arg in node.args])
     return moved[formula]

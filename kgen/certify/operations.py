@@ -12,7 +12,7 @@ from kgen.certify import calls
 from kgen.certify.enclosure import EITHER, ONE, UNKNOWN, ZERO, Enclosure, down, up
 from kgen.ir.dtypes import FLOAT64, Floats
 from kgen.ir.function import Function
-from kgen.ir.graph import walk
+from kgen.ir.graph import fold
 from kgen.ir.node import Node
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.numerics import balls
@@ -21,11 +21,7 @@ from kgen.plan.program import X
 
 def enclose(formula: Node, known: Mapping[Node, Enclosure]) -> Enclosure:
     """The exact values of a formula."""
-    values = dict(known)
-    for node in walk([formula], stop=known.__contains__):
-        if node not in values:
-            values[node] = operate(node, [values[arg] for arg in node.args])
-    return values[formula]
+    return fold([formula], operate, known)[formula]
 
 
 def operate(node: Node, args: list[Enclosure]) -> Enclosure:

@@ -79,15 +79,13 @@ class Reference:
             node for node in nodes if node.op in COMPARISONS or (node.op is Op.CALL and node.value in SIGNS)
         )
         self.stepping += [node.args[0] for node in compared if _waves([node])]
-        self._may_jump = any(
-            node.op in COMPARISONS or (node.op is Op.CALL and node.value.jumps) for node in walk([formula])
-        )
+        self._may_jump = any(node.op in COMPARISONS or node.jumps for node in walk([formula]))
         # Rounding can move these jumps. One at a plain threshold stays exactly where it is.
         self._movable = [
             node
             for node in nodes
             if (node.op in COMPARISONS and any(arg.args and arg.variables for arg in node.args))
-            or (node.op is Op.CALL and node.value.jumps and (node.value not in SIGNS or node.args[-1].args))
+            or (node.jumps and (node.value not in SIGNS or node.args[-1].args))
         ]
 
     def at(self, columns: Mapping[str, list[Any]]) -> list[Any]:

@@ -13,6 +13,7 @@ from kgen.ir.dtypes import DType, Floats
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, var
 from kgen.ir.ranges import Range
+from kgen.numerics.floats import at_rank, rank
 from kgen.symbolic.conditionals import undefined
 
 Points: TypeAlias = dict[str, Floats]
@@ -82,18 +83,8 @@ def with_edges(points: Points, run: Callable[[Points], Any], dtype: DType) -> Po
 
 def _halfway(a: Floats, b: Floats, dtype: DType) -> Floats:
     """With as many floats on one side as on the other."""
-    first, second = (
-        np.sign(x).astype(int) * np.abs(x).astype(dtype.numpy).view(f"i{dtype.bits // 8}") for x in (a, b)
-    )
-    rank = first // 2 + second // 2 + (first & second & 1)
-    middle: Floats = np.sign(rank) * np.abs(rank).astype(dtype.unsigned).view(dtype.numpy).astype(np.float64)
-    return middle
-
-
-def judged(formula: Node, contract: Contract, points: Points, got: Any) -> tuple[Floats, Floats, int]:
-    """The errors in units, the exact values, and the number of points at which those could be found."""
-    errors, values = errors_at(formula, contract, points, got)
-    return np.where(np.isnan(errors), 0, errors), values, int((~np.isnan(errors)).sum())
+    first, second = rank(a, dtype), rank(b, dtype)
+    return at_rank(first // 2 + second // 2 + (first & second & 1), dtype)
 
 
 def errors_at(formula: Node, contract: Contract, points: Points, got: Any) -> tuple[Floats, Floats]:

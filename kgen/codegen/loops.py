@@ -52,13 +52,11 @@ class Loops:
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
         self._defers = not all(branch.is_short for branch in branches)
         self._is_long = self._operations > (_LONG_GUARDED_KERNEL if kernel.programs else _LONG_KERNEL)
+        self._singly = self._defers and (bool(kernel.programs) or self._is_long)
         self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
         self._map = (
-            "map"
-            + "_prefetching" * self._light
-            + "_deferring" * self._defers
-            + "_singly" * (self._defers and (bool(kernel.programs) or self._is_long))
+            "map" + "_prefetching" * self._light + "_deferring" * self._defers + "_singly" * self._singly
         )
 
     def map_definitions(self) -> list[str]:
@@ -66,7 +64,7 @@ class Loops:
         sums = [array for array in self._arrays if array.role == "sum"]
         streams = self._kernel.target.streams and not sums
         # Queued lanes go through the long paths, whose latency a second vector hides.
-        one = self._group(2 if self._defers and not (self._kernel.programs or self._is_long) else 1)
+        one = self._group(2 if self._defers and not self._singly else 1)
         shared = {
             "arrays": self._arrays,
             "sums": sums,

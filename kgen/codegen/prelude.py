@@ -1,5 +1,7 @@
 """What must stand before the vector function of a kernel that has wide programs."""
 
+from functools import cache
+
 from kgen.codegen.function import vector_function
 from kgen.codegen.heading import Heading
 from kgen.codegen.reruns import interpreter
@@ -21,6 +23,7 @@ def linked_prelude(kernel: Kernel) -> list[str]:
     return [interpreter(), macro("rerun.cpp.j2", "pointers", kernel.wide_steps)] if kernel.programs else []
 
 
+@cache
 def step_source(name: str, target: Target) -> str:
     from kgen.wide.steps import PARTS, step_kernel  # imports flint
 

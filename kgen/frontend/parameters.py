@@ -3,7 +3,7 @@
 import dis
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import Parameter
 from typing import Any
@@ -75,7 +75,9 @@ def is_argument(parameter: Parameter) -> bool:
     return default is Parameter.empty or isinstance(default, numbers.Number) or hasattr(default, "__float__")
 
 
-def call_with(function: Callable[..., Any], parameters: list[Parameter], operands: Mapping[str, Any]) -> Any:
+def call_with(
+    function: Callable[..., Any], parameters: Sequence[Parameter], operands: Mapping[str, Any]
+) -> Any:
     named = dict(operands)
     positional = [named.pop(p.name, p.default) for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
     return function(*positional, **named)

@@ -14,15 +14,10 @@ from kgen.ir.dtypes import FLOAT64
 from kgen.ir.function import Function
 from kgen.ir.graph import fold
 from kgen.ir.node import Node, const, var
-from kgen.ir.ops import Op
+from kgen.ir.ops import ARITHMETIC, Op
 
 _OPERATIONS: dict[Op, Callable[..., Any]] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: operator.truediv,
-    Op.NEG: operator.neg,
-    Op.ABS: abs,
+    **ARITHMETIC,
     Op.MIN: np.minimum,
     Op.MAX: np.maximum,
     Op.LT: operator.lt,

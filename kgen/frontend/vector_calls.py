@@ -11,6 +11,7 @@ import numpy as np
 from kgen import functions as fn
 from kgen.frontend import vocabulary as v
 from kgen.frontend.components import Vector, as_vector, for_each, has_vector, making_vectors, objects
+from kgen.frontend.origins import package_of
 from kgen.frontend.spellings import on_sequences, operation_of, spelled
 from kgen.frontend.tracer import Tracer, call
 from kgen.ir.node import Node, select
@@ -28,7 +29,7 @@ def call_on_vectors(
     `on_numbers(function, args, options)` makes a call that does neither.
     """
     name = getattr(function, "__name__", "")
-    home = (getattr(function, "__module__", None) or "").partition(".")[0]
+    home = package_of(getattr(function, "__module__", None))
     if making_vectors.get() and home in _ARRAY_LIBRARIES and name in _FILLERS and args:
         shape = args if home == "torch" and isinstance(args[0], int) else args[0]
         return as_vector(np.full(shape, _FILLERS[name], object))

@@ -15,6 +15,7 @@ from kgen.errors import KgenError
 from kgen.frontend.components import has_vector, making_vectors, vector_of
 from kgen.frontend.definition import Definition, check_sizes
 from kgen.frontend.from_python import from_python
+from kgen.frontend.parameters import call_with
 from kgen.frontend.tracer import Tracer
 from kgen.frontend.wrappers import entry_point
 
@@ -73,10 +74,9 @@ def _regrouped(
     """Call the user's function with the components put together again."""
     for vector, components in vectors.items():
         operands[vector] = _joined([operands.pop(name) for name in components])
-    positional = [operands.pop(p.name, p.default) for p in declared if p.kind is Parameter.POSITIONAL_ONLY]
-    token = making_vectors.set(has_vector(operands.values()) or has_vector(positional))
+    token = making_vectors.set(has_vector(operands.values()))
     try:
-        results = function(*positional, **operands)
+        results = call_with(function, declared, operands)
     finally:
         making_vectors.reset(token)
     if isinstance(results, tuple | list) and has_vector(results):

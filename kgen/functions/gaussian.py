@@ -139,7 +139,7 @@ def _scaled_tail_pair(m: Machine, a: Pair) -> Pair:
     series = [Fraction(math.prod(range(1, 2 * k, 2)), (-2) ** k) for k in range(17)]
     with deferred.precision(128):
         far = (1 / (a * a)).polynomial(series, wide=8).times(midpoint(deferred.arb.pi().rsqrt())) / a
-    return Pair(m, *(m.rarely(a.high > 27, *parts) for parts in ((far.high, near.high), (far.low, near.low))))
+    return Pair.rarely(a.high > 27, far, near)
 
 
 def _bell(x: Node) -> Node:

@@ -114,8 +114,7 @@ def _wave_pair(m: Machine, x: Pair, name: str) -> Pair:
     a, b = (_far_wave(m.dtype, m.target, each)(x.high) for each in ("sin", "cos"))
     c, d = (_wave(m, x.low, each) for each in ("sin", "cos"))
     slow, fast = (b * d - a * c if name == "cos" else a * d + b * c), sin_cos_pair(m, x)[name == "cos"]
-    huge = abs(x.high) > PAIR_LIMIT
-    return Pair(m, m.rarely(huge, slow, fast.high), m.rarely(huge, 0, fast.low))
+    return Pair.rarely(abs(x.high) > PAIR_LIMIT, Pair.of(m, slow), fast)
 
 
 pi = Function(

@@ -15,7 +15,7 @@ from kgen.ir.dtypes import FLOAT32, FLOAT64, DType
 from kgen.ir.function import Function
 from kgen.ir.graph import rebuild, rewrite, walk
 from kgen.ir.node import Node, apply, const, isnan, select, truth
-from kgen.ir.ops import Op
+from kgen.ir.ops import ARITHMETIC, Op
 from kgen.numerics import balls
 from kgen.passes.prepare import stabilized
 from kgen.symbolic.conditionals import bind, lower_conditionals
@@ -23,12 +23,7 @@ from kgen.symbolic.differentiate import attach
 from kgen.symbolic.stabilize import stabilize
 
 _OPERATORS: dict[Op, Callable[..., Any]] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: operator.truediv,
-    Op.NEG: operator.neg,
-    Op.ABS: operator.abs,
+    **ARITHMETIC,
     Op.LT: operator.lt,
     Op.LE: operator.le,
     Op.EQ: operator.eq,

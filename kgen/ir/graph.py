@@ -27,11 +27,14 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> l
     return order
 
 
-def fold(roots: Iterable[Node], rule: Callable[[Node, list[T]], T]) -> dict[Node, T]:
-    """`rule(node, the results of its operands)` for every node."""
-    results: dict[Node, T] = {}
-    for node in walk(roots):
-        results[node] = rule(node, [results[arg] for arg in node.args])
+def fold(
+    roots: Iterable[Node], rule: Callable[[Node, list[T]], T], known: Mapping[Node, T] | None = None
+) -> dict[Node, T]:
+    """`rule(node, the results of its operands)` for every node. It stops at those that are `known`."""
+    results = dict(known or {})
+    for node in walk(roots, stop=known.__contains__ if known else None):
+        if node not in results:
+            results[node] = rule(node, [results[arg] for arg in node.args])
     return results
 
 
@@ -56,11 +59,7 @@ def rewrite(root: Node, rule: Callable[[Node], Node | None]) -> Node:
 
 def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
     """Make all the replacements at once."""
-    results = dict(replacements)
-    for node in walk([root], stop=replacements.__contains__):
-        if node not in results:
-            results[node] = rebuild(node, [results[arg] for arg in node.args])
-    return results[root]
+    return fold([root], rebuild, replacements)[root]
 
 
 def as_rows(roots: Sequence[Node]) -> tuple[list[Any], list[int]]:

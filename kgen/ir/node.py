@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from kgen.ir.dtypes import DType
-from kgen.ir.ops import COMMUTATIVE, CONDITIONS, Op
+from kgen.ir.ops import ARITHMETIC, COMMUTATIVE, CONDITIONS, Op
 from kgen.system import host
 
 Number: TypeAlias = int | float | Fraction
@@ -57,6 +57,11 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.op.name} {self.digest.hex()[:6]}{'' if self.value is None else f' {self.value!r}'}>"
+
+    @property
+    def jumps(self) -> bool:
+        """Whether it calls a function that has jumps, such as floor."""
+        return self.op is Op.CALL and self.value.jumps
 
     @property
     def is_condition(self) -> bool:
@@ -174,12 +179,7 @@ def apply(op: Op, *operands: Operand, value: Any = None) -> Node:
 
 
 _ON_NUMBERS: dict[Op, Any] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: operator.truediv,
-    Op.NEG: operator.neg,
-    Op.ABS: abs,
+    **ARITHMETIC,
     Op.MIN: min,
     Op.MAX: max,
     Op.LT: operator.lt,

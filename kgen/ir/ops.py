@@ -1,6 +1,9 @@
 """The operations of formulas and kernels."""
 
+import operator
+from collections.abc import Callable
 from enum import Enum
+from typing import Any
 
 
 class Op(Enum):
@@ -64,4 +67,13 @@ class Op(Enum):
 CONDITIONS = frozenset({Op.TRUTH, Op.LT, Op.LE, Op.EQ, Op.ISNAN, Op.AND, Op.OR, Op.NOT})
 COMPARISONS = frozenset({Op.LT, Op.LE, Op.EQ})
 COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.EQ, Op.AND, Op.OR, Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.INT_ADD})
+# Python's operators, which numbers, balls and arrays all have.
+ARITHMETIC: dict[Op, Callable[..., Any]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.DIV: operator.truediv,
+    Op.NEG: operator.neg,
+    Op.ABS: abs,
+}
 LONGEST_INLINE_PATH = 35  # operations in the slow side of RARELY; loops queue the lanes for a longer one

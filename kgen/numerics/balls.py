@@ -15,7 +15,7 @@ from flint import arb, ctx, fmpq
 
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
-from kgen.ir.ops import COMPARISONS, Op
+from kgen.ir.ops import ARITHMETIC, COMPARISONS, Op
 from kgen.system import host
 
 NAN = arb("nan")
@@ -109,12 +109,7 @@ def _decide(
 
 
 _RULES: dict[Op, Callable[..., Any]] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: operator.truediv,
-    Op.NEG: operator.neg,
-    Op.ABS: abs,
+    **ARITHMETIC,
     Op.DETACH: lambda a: a,
     Op.MIN: lambda a, b: a if a <= b else b if b <= a else a.union(b),
     Op.MAX: lambda a, b: a if a >= b else b if b >= a else a.union(b),

@@ -59,6 +59,11 @@ class Pair:
         low = a.low if a.low is b.low else select(mask, a.low, b.low)
         return Pair(some.m, select(mask, a.high, b.high), low)
 
+    @staticmethod
+    def rarely(mask: Node, slow: Pair, fast: Pair) -> Pair:
+        m = fast.m
+        return Pair(m, m.rarely(mask, slow.high, fast.high), m.rarely(mask, slow.low, fast.low))
+
     def lift(self, term: Term) -> Pair:
         return term if isinstance(term, Pair) else Pair.constant(self.m, term)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from kgen.certify.contract import Contract
 from kgen.functions.special import NOT_WORTH_A_FIT
-from kgen.ir.graph import rebuild, walk
+from kgen.ir.graph import fold, rebuild, walk
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
 from kgen.passes.guard import guarded
@@ -40,12 +40,8 @@ def lower_univariate(function: Node, argument: Node, m: Machine, contract: Contr
     if needs_guard and contract.inner:
         return None
     own = replace(m, ranges={}, labels={})
-    kernel, nodes = (
-        emit(plan, own, guarded([function], [contract], own)[0] if needs_guard else None),
-        {x: argument},
-    )
-    for node in walk([kernel]):
-        nodes.setdefault(node, rebuild(node, [nodes[arg] for arg in node.args]))
+    kernel = emit(plan, own, guarded([function], [contract], own)[0] if needs_guard else None)
+    nodes = fold([kernel], rebuild, {x: argument})
     m.labels.update({nodes[node]: label for node, label in own.labels.items() if node in nodes})
 
     worst = max(findings, key=lambda finding: finding.error)

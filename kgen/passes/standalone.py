@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kgen.certify.scatter import count_for, judged, scattered
+from kgen.certify.scatter import count_for, errors_at, scattered
 from kgen.ir.domain import declared_ranges
 from kgen.ir.evaluate import evaluate, without_last_resort
 from kgen.ir.kernel import Kernel, Request
@@ -30,7 +30,7 @@ def find_miss(request: Request, kernel: Kernel) -> str | None:
     for (derivative, index), got in zip(outputs, results, strict=True):
         names = request.names(derivative, index)
         body, contract = prepared(request.formulas[index], names, request)
-        errors, exact, _ = judged(body, contract, points, got)
+        errors, exact = errors_at(body, contract, points, got)
         for lane in np.flatnonzero(errors > contract.bound) if contract.promised else ():
             where = ", ".join(f"{name} = {request.dtype.numpy.type(x[lane])}" for name, x in points.items())
             what = output_name(request, names, index)

@@ -172,7 +172,7 @@ def _without_points(condition: Node, args: list[Tangent], apart: dict[Node, Node
 
 
 def _bends(node: Node) -> bool:
-    return node.op in (Op.SELECT, Op.MIN, Op.MAX, Op.ABS) or (node.op is Op.CALL and node.value.jumps)
+    return node.op in (Op.SELECT, Op.MIN, Op.MAX, Op.ABS) or node.jumps
 
 
 def _spell_point_branches(node: Node) -> Node | None:

@@ -318,7 +318,7 @@ def in_whole_numbers(formula: Node) -> Node:
         return rest * factor.numerator / factor.denominator if is_short else None
 
     def rule(node: Node) -> Node | None:
-        is_step = node.op is Op.CALL and node.value.jumps and node.value.arity == 1
+        is_step = node.jumps and node.value.arity == 1
         return node.value(rewrite(node.args[0], whole)) if is_step else None
 
     return rewrite(formula, rule)

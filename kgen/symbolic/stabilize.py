@@ -63,7 +63,7 @@ def _sweep(root: Node, joins_calls: bool = True) -> Node:
             new = _sum(terms[::-1]) or new
         elif new.op in (Op.MUL, Op.DIV, Op.NEG):
             new = _product(new, joins_calls)
-        elif node.op is Op.CALL and node.value.jumps:
+        elif node.jumps:
             # floor(x * 13 / 11) must step exactly at 11, so plain arithmetic stays as it was written.
             new = rebuild(node, [arg if arithmetic[arg] else done[arg] for arg in node.args])
         elif new.op is Op.CALL:

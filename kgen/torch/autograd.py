@@ -59,7 +59,7 @@ class Recorded(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, call: Call, *operands: Tensor) -> tuple[Tensor, ...]:
-        _save(ctx, call, operands)
+        save(ctx, call, operands)
         return tuple(_compute(call, operands))
 
     @staticmethod
@@ -75,7 +75,7 @@ class Direct(Recorded):
 
     @staticmethod
     def forward(ctx: Any, f: Activation, *operands: Tensor) -> Any:  # type: ignore[override]
-        _save(ctx, Call(f, f.operands[: len(operands)], operands[0].dtype), operands)
+        save(ctx, Call(f, f.operands[: len(operands)], operands[0].dtype), operands)
         return f(*operands)
 
     @staticmethod
@@ -94,7 +94,7 @@ class Transformable(Recorded):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        _save(ctx, inputs[0], inputs[1:])
+        save(ctx, inputs[0], inputs[1:])
         ctx.save_for_forward(*inputs[1:])
 
     @staticmethod
@@ -147,7 +147,7 @@ def _is_recorded(tensors: Sequence[Tensor]) -> bool:
     return is_grad_enabled() and any(map(_requires_grad, tensors))
 
 
-def _save(ctx: Any, call: Call, operands: Sequence[Tensor]) -> None:
+def save(ctx: Any, call: Call, operands: Sequence[Tensor]) -> None:
     ctx.call = call
     ctx.save_for_backward(*operands)
     ctx.set_materialize_grads(False)  # zero times the infinite slope of an unused output would be NaN

@@ -34,9 +34,7 @@ class _Summed(autograd.Recorded):
 
     @staticmethod
     def forward(ctx: Any, call: Call, *operands: Tensor) -> tuple[Tensor, ...]:
-        ctx.call = call
-        ctx.save_for_backward(*operands)
-        ctx.set_materialize_grads(False)
+        autograd.save(ctx, call, operands)
         return tuple(kernels.run(call, operands, []))
 
 

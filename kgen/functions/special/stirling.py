@@ -42,11 +42,6 @@ def _reflection(x: Pair) -> tuple[Node, Pair, Pair, Pair]:
     return negative, Pair.select(negative, 1 - x, x), sine, cosine
 
 
-def _rarely(mask: Node, slow: Pair, fast: Pair) -> Pair:
-    m = fast.m
-    return Pair(m, m.rarely(mask, slow.high, fast.high), m.rarely(mask, slow.low, fast.low))
-
-
 def _folded_factors(a: Pair) -> list[Pair]:
     """(a + k) (a + _SHIFT - 1 - k), which differ only by constants."""
     outer = a.times(a.plus(_SHIFT - 1))
@@ -62,7 +57,7 @@ def lgamma_pair(m: Machine, x: Pair) -> Pair:
         constant = midpoint(((2 * deferred.arb.pi()).log() - 1) / 2)
     w = 1 / z
     stirling = (z - 0.5) * (in_pairs(log, z) - 1) + _series(-1, w).times(w).plus(constant)
-    result = stirling - in_pairs(log, _rarely(negative, product * PI / abs(sine), product))
+    result = stirling - in_pairs(log, Pair.rarely(negative, product * PI / abs(sine), product))
     at_root = x.equal(1) | x.equal(2)
     return Pair.select(at_root, 0, Pair.select(negative, -result, result))
 
@@ -85,4 +80,4 @@ def polygamma_pair(order: int, m: Machine, x: Pair) -> Pair:
     terms = [c * PI ** (order + 1) for c in cotangent_derivative(order)]
     mirrored = -size - (cosine / sine).polynomial([*terms, Fraction(0)], len(terms))
     mirrored = Pair.select(equal(sine.high, 0), INF if order % 2 else math.nan, mirrored)
-    return _rarely(negative, mirrored, size if order % 2 else -size)
+    return Pair.rarely(negative, mirrored, size if order % 2 else -size)

@@ -19,6 +19,7 @@ from kgen.passes.guard.drift import Drift
 from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
 from kgen.passes.guard.terms import Terms
 from kgen.plan.expand import expand
+from kgen.plan.steps import choice
 from kgen.symbolic.leverage import levers
 from kgen.targets.machine import Machine
 
@@ -50,7 +51,7 @@ class Analysis:
         nodes = [node for node in nodes if node not in self.estimates]
         self._ranges = analyse(formulas, self._ranges)
         self._divisors = Counter(node.args[1] for node in nodes if node.op is Op.DIV and node.variables)
-        self._decisive = set(walk(arg for node in nodes if _steps(node) for arg in node.args))
+        self._decisive = set(walk(arg for node in nodes if node.jumps for arg in node.args))
         for node in nodes:
             if not node.variables:
                 self.estimates[node] = self._constant(node)
@@ -145,7 +146,7 @@ class Analysis:
             case ((Op.ADD | Op.SUB), _):
                 return self._sum(node)
             case Op.SELECT, [condition, a, b]:
-                return rules.choice(condition, a, b, _select(condition.value, a.value, b.value))
+                return rules.choice(condition, a, b, choice(condition.value, a.value, b.value))
             case ((Op.MIN | Op.MAX), [a, b]):
                 return self._extremum(node, a, b)
         return self._call(node, args)
@@ -214,7 +215,7 @@ class Analysis:
             if not (arg.op is Op.CALL and arg.value is roughly):
                 self.m.known(estimate.value, self._ranges[arg].low, self._ranges[arg].high)
         is_exact = all(arg.is_exact for arg in args)
-        if _steps(node) and record.arity == 1 and not is_exact:
+        if node.jumps and record.arity == 1 and not is_exact:
             return self._staircase(node, rules.finite(args[0]))
         if not (is_exact or record.sensitivity) and record.definition:
             spelt, outer = record.definition(*node.args), (self._divisors, self._decisive)
@@ -309,13 +310,3 @@ def _is_excused(x: Estimate, threshold: Estimate) -> bool:
     is_simple &= bool(threshold.value.variables) or all(term.variables for term in terms)
     is_simple &= x.value.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA, Op.FMS, Op.FNMA, Op.SQRT)
     return is_simple and x.rounded_once and x.relative.constant <= 1
-
-
-def _steps(node: Node) -> bool:
-    return node.op is Op.CALL and node.value.jumps
-
-
-def _select(mask: Node, a: Node, b: Node) -> Node:
-    if mask.op in (Op.LT, Op.LE) and {a, b} == set(mask.args):
-        return apply(Op.MIN if a is mask.args[0] else Op.MAX, a, b)
-    return apply(Op.SELECT, mask, a, b)
