@@ -40,12 +40,13 @@ class Call(NamedTuple):
         kernel, _ = lowered(self.request(target))
         operands = tuple(data[: len(kernel.inputs)].astype(self.dtype))
         named = {node.value: operand for node, operand in zip(kernel.inputs, operands, strict=True)}
-        with without_last_resort() as left_open:
+        with without_last_resort():
             standalone = evaluate(kernel.outputs[:1], named, target)[0]
         if not compiled:
             return standalone
         jitted = arrays.call(routine(self.request(target), self.f.name, several=True), operands)[0]
-        return standalone if differing(jitted, standalone).sum() <= sum(left_open) else jitted
+        takes_last_resort = differing(evaluate(kernel.outputs[:1], named, target)[0], standalone)
+        return np.where(takes_last_resort, standalone, jitted)
 
 
 def calls_of(functions, dtypes, grad):

@@ -219,14 +219,15 @@ def test_a_target_that_is_missing_or_unknown(monkeypatch):
 
 def test_no_compiler(folder, monkeypatch):
     f = kgen.activation(lambda x: 7 * x + 13)
+    advice = re.escape(host.HOW_TO_GET_A_COMPILER)
     monkeypatch.setenv("CXX", "no-such-compiler")
     for call in (f, f.ufunc):
-        with pytest.raises(kgen.KgenError, match=r"no-such-compiler.*pip install"):
+        with pytest.raises(kgen.KgenError, match=f"no-such-compiler.*{advice}"):
             call(np.ones(20_000))
     monkeypatch.delenv("CXX")
     monkeypatch.setenv("PATH", str(folder))
     monkeypatch.setattr(compiler, "find_spec", lambda name: None)
-    with pytest.raises(kgen.KgenError, match=r"found none.*pip install"):
+    with pytest.raises(kgen.KgenError, match=f"found none.*{advice}"):
         f(1.0)
 
 

@@ -8,8 +8,6 @@
 #include <stdint.h>
 #include <string.h>
 
-#include <initializer_list>
-
 #include "special.h"
 
 struct Worst {
@@ -58,7 +56,7 @@ Exact exact_at(double x) {
     if (RIPPLES) return exact;
     if (isinf(x)) {  // 0 * inf in a spelling: take the limit
         const Exact far = spelled(copysign(1e100, x), 0, 0);
-        for (int order : {0, 1})
+        for (int order = 0; order < 2; order++)
             if (isnan(exact.of[order])) exact.of[order] = far.of[order];
         return exact;
     }
@@ -71,7 +69,6 @@ inline double unit(int order, double exact, double slope, double x) {
     const double drift = fabs(slope) * ulp(x);
     double size = larger(ulp(exact), unit_floor);
     if (order == 1 || !PLAIN_ULP) size = larger(drift < INFINITY && fabs(x) < INFINITY ? drift : 0, size);
-    if (order == 1 && MULTIPLE_ROOTS) size = larger(size, fabs(exact) < 0x1p-7 ? FLT_EPSILON : 0);
     return size;
 }
 
@@ -98,7 +95,7 @@ struct Run {
 
     void judge(int i) const {
         const Exact exact = exact_at(x[i]);
-        for (int order : {0, 1})
+        for (int order = 0; order < 2; order++)
             if (double found = error(order, got[order][i], exact, x[i]); !(found <= worst[order].error))
                 worst[order] = {found, x[i]};
     }
@@ -134,7 +131,8 @@ bool screen_by_cubic(const Run& run, int order, const Exact (&exact)[nodes]) {
     };
     if (everywhere([](double y) { return isnan(y); }))
         return run.judge_suspects(order, [=](int i) { return got[i] != got[i]; }), true;
-    for (float end : {-INFINITY, INFINITY})
+    const float ends[] = {-INFINITY, INFINITY};
+    for (float end : ends)
         if (everywhere([=](double y) { return copysign(1, end) * y >= overflow; }))
             return run.judge_suspects(order, [=](int i) { return got[i] == end; }), true;
     if (!everywhere([](double y) { return fabs(y) < overflow; })) return false;
@@ -145,8 +143,6 @@ bool screen_by_cubic(const Run& run, int order, const Exact (&exact)[nodes]) {
         for (const Exact& point : exact) low = smaller(point.of[of], low), high = larger(point.of[of], high);
         return larger(smaller(fabs(low), fabs(high)) - (high - low), 0);
     };
-    if (MULTIPLE_ROOTS && order == 1 && least(1) < 0x1p-7 && !everywhere([](double y) { return y < 0x1p-8; }))
-        return false;
     const double least_unit = unit(order, least(order), least(order + 1), run.x[0]);
 
     double newton[4] = {at(0), at(2), at(4), at(6)};
@@ -208,7 +204,7 @@ extern "C" void compare(const float* x, const float* value, const float* slope, 
     for (int start = 0; start < size; start += longest) {
         const Run run = Run{x, {value, slope}, size, worst}.part(start, longest);
         if (!isfinite(run.x[0]))  // an infinity, and then NaNs
-            for (int order : {0, 1})
+            for (int order = 0; order < 2; order++)
                 run.judge_suspects(order, [&](int i) { return isnan(run.x[i]) && isnan(run.got[order][i]); });
         else if (RIPPLES && fabs(run.x[0]) >= RIPPLES_FROM)
             sweep_ripples(run);

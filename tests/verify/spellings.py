@@ -16,8 +16,6 @@ class Spelling(NamedTuple):
     # Given for waves and staircases, which cannot be interpolated or differenced between large floats.
     curvature: str | None = None
     ripples_from: int = 1  # the size from which that is so
-    # The derivative is periodic and has multiple roots, where the contract allows an absolute error.
-    multiple_roots: bool = False
 
 
 def staircase(value):
@@ -142,6 +140,5 @@ CATALOG = {
         "fabs(x) == INFINITY ? x : x + s * s",
         "square(s + c)",
         curvature="2 * (c - s) * (c + s)",
-        multiple_roots=True,
     ),
 }

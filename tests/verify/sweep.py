@@ -26,7 +26,6 @@ def comparer(spelling, plain_ulp):
         "CURVATURE": spelling.curvature or 0,
         "RIPPLES": int(spelling.curvature is not None),
         "RIPPLES_FROM": spelling.ripples_from,
-        "MULTIPLE_ROOTS": int(spelling.multiple_roots),
         "LOW": str(spelling.low).replace("inf", "INFINITY"),
         "HIGH": str(spelling.high).replace("inf", "INFINITY"),
         "PLAIN_ULP": int(plain_ulp),
@@ -35,6 +34,7 @@ def comparer(spelling, plain_ulp):
     }
     flags = ["-O3", "-march=native", "-fno-trapping-math", *(f"-D{k}=({v})" for k, v in macros.items())]
     flags.append(f"-I{Path(__file__).parent}")
+    flags += ["-std=gnu++17", "-fno-builtin-sin"]  # Windows hides M_PI and j0 from strict C++, and has no sincos
     binary = compiler.build(Path(__file__).with_name("compare.cpp").read_text(), flags)
     compare = open_privately(binary, ctypes.CDLL).compare
     compare.argtypes, compare.restype = [*[ctypes.c_void_p] * 3, ctypes.c_int, ctypes.c_void_p], None
