@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from fractions import Fraction
 from math import acos, asinh, cos, cosh, erf, exp, log, sin, sinh, sqrt, tanh
 
 import numpy as np
@@ -112,7 +113,8 @@ def test_the_remainder_is_exact_for_any_quotient(dtype, target):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     x, y = (2 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 1, (2, 300))).astype(dtype)
     kernel, _ = lowered(kgen.activation(lambda x, y: x % y).request(dtype=DTYPES[dtype], target=target))
-    np.testing.assert_array_equal(evaluate(kernel.outputs, {"x": x, "y": y}, kernel.target)[0], np.mod(x, y))
+    exact = [float(Fraction(float(a)) % Fraction(float(b))) for a, b in zip(x, y, strict=True)]
+    np.testing.assert_array_equal(evaluate(kernel.outputs, {"x": x, "y": y}, kernel.target)[0], exact)
 
 
 def test_well_known_constants_mean_themselves():
