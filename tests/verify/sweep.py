@@ -34,7 +34,7 @@ def comparer(spelling, plain_ulp):
     }
     flags = ["-O3", "-march=native", "-fno-trapping-math", *(f"-D{k}=({v})" for k, v in macros.items())]
     flags.append(f"-I{Path(__file__).parent}")
-    flags += ["-std=gnu++17", "-fno-builtin-sin"]  # Windows hides M_PI and j0 from strict C++, and has no sincos
+    flags += ["-std=gnu++17", "-fno-builtin-sin"]  # on Windows, strict C++ lacks M_PI, and libm sincos
     binary = compiler.build(Path(__file__).with_name("compare.cpp").read_text(), flags)
     compare = open_privately(binary, ctypes.CDLL).compare
     compare.argtypes, compare.restype = [*[ctypes.c_void_p] * 3, ctypes.c_int, ctypes.c_void_p], None
