@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import sys
+from array import array
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -13,9 +15,9 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """An IEEE binary format."""
+    """An IEEE binary format. Each exists once, even after pickling."""
 
     name: str
     bits: int
@@ -23,6 +25,9 @@ class DType:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
 
     @property
     def numpy(self) -> np.dtype[Any]:
@@ -61,11 +66,14 @@ class DType:
     def encode(self, number: float | Fraction) -> int:
         if not isinstance(number, float) and abs(number) >= 2**1024 - 2**970:
             number = math.inf if number > 0 else -math.inf
-        with np.errstate(over="ignore", under="ignore"):
-            return int(np.array(float(number), self.numpy).view(self.unsigned))
+        return int.from_bytes(array(self._code, [float(number)]), sys.byteorder)
 
     def decode(self, bits: int) -> float:
-        return float(np.array(bits, self.unsigned).view(self.numpy))
+        return float(array(self._code, int(bits).to_bytes(self.bits // 8, sys.byteorder))[0])
+
+    @property
+    def _code(self) -> str:
+        return "f" if self.bits == 32 else "d"
 
 
 FLOAT32 = DType("float32", 32, 23)

@@ -14,16 +14,22 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> l
     """Each node once, operands first. The operands of a node that `stop` accepts are not visited."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        node, finished = stack.pop()
-        if finished:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            if not (stop and stop(node)):
-                stack.extend([(arg, False) for arg in reversed(node.args)])
+    path: list[Node] = []
+    waiting = [iter(roots)]  # the roots, and then the operands of each node of the path
+    while waiting:
+        for node in waiting[-1]:
+            if node not in seen:
+                seen.add(node)
+                if (stop and stop(node)) or not node.args:
+                    order.append(node)
+                else:
+                    path.append(node)
+                    waiting.append(iter(node.args))
+                    break
+        else:
+            waiting.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

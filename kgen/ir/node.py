@@ -31,27 +31,43 @@ class Node:
     In a formula `dtype` is None. In a kernel it is the lane type, for masks too.
     """
 
-    __slots__ = ("__weakref__", "args", "digest", "dtype", "op", "value", "variables")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "digest",
+        "dtype",
+        "is_condition",
+        "number",
+        "op",
+        "value",
+        "variables",
+    )
     op: Op
     args: tuple[Node, ...]
     value: Any
     dtype: DType | None
     digest: bytes
     variables: frozenset[str]
+    number: Fraction | float | None  # a constant's value, and None for any other node
+    is_condition: bool
 
     def __new__(
         cls, op: Op, args: tuple[Node, ...] = (), value: Any = None, dtype: DType | None = None
     ) -> Node:
         # Hexadecimal, because Python refuses to print very long integers in decimal.
         payload = f"{value.numerator:x}/{value.denominator:x}" if type(value) is Fraction else repr(value)
-        header = f"{op.name} {dtype} {len(args)} {payload}".encode()
-        digest = blake2b(b"".join([header, *[arg.digest for arg in args]]), digest_size=16).digest()
+        content = f"{op._name_} {dtype and dtype.name} {len(args)} {payload}".encode()
+        for arg in args:
+            content += arg.digest
+        digest = blake2b(content, digest_size=16).digest()
         with _interning:
             node = _interned.get(digest)
             if node is None:
                 node = super().__new__(cls)
                 node.op, node.args, node.value, node.dtype, node.digest = op, args, value, dtype, digest
                 node.variables = frozenset([value]) if op is Op.VAR else _variables_of(args)
+                node.number = None if op is not Op.CONST else dtype.decode(value) if dtype else value
+                node.is_condition = op in CONDITIONS or (op is Op.CONVERT and args[0].is_condition)
                 _interned[digest] = node
         return node
 
@@ -62,18 +78,6 @@ class Node:
     def jumps(self) -> bool:
         """Whether it calls a function that has jumps, such as floor."""
         return self.op is Op.CALL and self.value.jumps
-
-    @property
-    def is_condition(self) -> bool:
-        return self.op in CONDITIONS or (self.op is Op.CONVERT and self.args[0].is_condition)
-
-    @property
-    def number(self) -> Fraction | float | None:
-        """A constant's value, and None for any other node."""
-        if self.op is not Op.CONST:
-            return None
-        number: Fraction | float = self.dtype.decode(self.value) if self.dtype else self.value
-        return number
 
     def __add__(self, other: Operand) -> Node:
         return apply(Op.ADD, self, other)
@@ -171,13 +175,22 @@ def maximum(a: Operand, b: Operand) -> Node:
 
 def apply(op: Op, *operands: Operand, value: Any = None) -> Node:
     """Build a node of its operands' type. Only folds that hold for every input, NaN included, are made."""
-    dtype = next((operand.dtype for operand in operands if isinstance(operand, Node)), None)
-    args = tuple(operand if isinstance(operand, Node) else const(operand, dtype) for operand in operands)
+    dtype = None
+    for operand in operands:
+        if isinstance(operand, Node):
+            dtype = operand.dtype
+            break
+    args = tuple([operand if isinstance(operand, Node) else const(operand, dtype) for operand in operands])
     if op in COMMUTATIVE:
-        args = tuple(sorted(args, key=lambda arg: (arg.op not in (Op.CONST, Op.TRUTH), arg.digest)))
+        args = tuple(sorted(args, key=_constants_first))
     return _fold_constants(op, args) or _fold_identity(op, args) or Node(op, args, value, dtype)
 
 
+def _constants_first(node: Node) -> tuple[bool, bytes]:
+    return node.op not in _CONSTANTS, node.digest
+
+
+_CONSTANTS = frozenset({Op.CONST, Op.TRUTH})
 _ON_NUMBERS: dict[Op, Any] = {
     **ARITHMETIC,
     Op.MIN: min,
@@ -190,7 +203,7 @@ _ON_NUMBERS: dict[Op, Any] = {
 
 
 def _fold_constants(op: Op, args: tuple[Node, ...]) -> Node | None:
-    if op not in _ON_NUMBERS or any(arg.op is not Op.CONST for arg in args):
+    if op not in _ON_NUMBERS or args[0].number is None or args[-1].number is None:
         return None
     numbers: list[Any] = [arg.number for arg in args]
     if any(number != number for number in numbers) or (op is Op.DIV and numbers[1] == 0):

@@ -9,6 +9,8 @@ from typing import Any
 class Op(Enum):
     """What a node does. The value is the operation's name in generated code and in digests."""
 
+    __hash__ = object.__hash__  # Enum's own runs in Python
+
     # Both levels.
     VAR = "var"  # value: the operand's name
     CONST = "const"  # value: a Fraction, inf or NaN in a formula; the bit pattern in a kernel

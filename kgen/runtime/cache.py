@@ -8,7 +8,6 @@ import os
 import re
 import stat
 import tempfile
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,6 +15,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from kgen.codegen.folder import TEMPLATES
+from kgen.runtime.turns import exclusive
 from kgen.system import host
 from kgen.system.floats import default_float_mode
 
@@ -24,16 +24,6 @@ _DEFAULT_MEGABYTES = 256
 _DIGEST_SIZE = 16
 _MAKER_DIGITS = 8  # of the 32 in an entry's name
 _OWN_NAME = re.compile(r"[0-9a-f]{32}(\.\w+\.partial)?\.kgen")
-
-# One entry is made at a time: the passes share flint's precision, and threads often want the same entry.
-_making = threading.RLock()
-# A fork waits its turn, or the child would inherit whatever locks and half-done imports the maker has.
-host.register_at_fork(before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release)
-
-
-def exclusive() -> threading.RLock:
-    """The lock under which entries are made."""
-    return _making
 
 
 def directory() -> Path:
@@ -72,23 +62,31 @@ def clear() -> int:
     return len(entries)
 
 
-@default_float_mode()  # what is made here outlives this process and its settings
-def cached(key: tuple[object, ...], make: Callable[[], bytes], maker: object = ()) -> bytes:
-    """The bytes stored under the `repr` of `key` and of `maker`. If there are none, those that `make` gives.
+class Entry:
+    """The place of the bytes for the `repr` of `key` and of `maker`. A `maker` of None reads those of any."""
 
-    A `maker` of None accepts the entry of any.
-    """
-    stem = _hexadecimal(key)[:-_MAKER_DIGITS]
-    path = directory() / f"{stem}{_hexadecimal(maker)[:_MAKER_DIGITS]}.kgen"
-    with exclusive():
-        choices = [path] if maker is not None else path.parent.glob(f"{stem}{'?' * _MAKER_DIGITS}.kgen")
-        for choice in choices:
-            if (content := _read(choice)) is not None:
-                return content
-        content = make()
+    def __init__(self, key: tuple[object, ...], maker: object = ()) -> None:
+        stem = _hexadecimal(key)[:-_MAKER_DIGITS]
+        self.path = directory() / f"{stem}{_hexadecimal(maker)[:_MAKER_DIGITS]}.kgen"
+        self._pattern = f"{stem}{'?' * _MAKER_DIGITS}.kgen" if maker is None else None
+
+    def read(self) -> bytes | None:
+        choices = self.path.parent.glob(self._pattern) if self._pattern else [self.path]
+        return next((content for content in map(_read, choices) if content is not None), None)
+
+    def write(self, content: bytes) -> None:
         with suppress(OSError):
             _evict(room_for=len(content) + _DIGEST_SIZE)
-            _write(path, content)
+            _write(self.path, content)
+
+
+@default_float_mode()  # what is made here outlives this process and its settings
+def cached(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
+    """The bytes stored under `key`. If there are none, those that `make` gives."""
+    entry = Entry(key)
+    with exclusive():
+        if (content := entry.read()) is None:
+            entry.write(content := make())
     return content
 
 

@@ -11,9 +11,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kgen.errors import KgenError
-from kgen.runtime.cache import cached
+from kgen.runtime.cache import Entry
 from kgen.runtime.scratch import in_some_folder
+from kgen.runtime.turns import building, exclusive
 from kgen.system import host
+from kgen.system.floats import default_float_mode
 
 # CXXFLAGS is never read: a library linked with -ffast-math turns on flush-to-zero for the whole process.
 FLAGS = (
@@ -54,9 +56,18 @@ def identity() -> tuple[object, ...] | None:
     return *words, *((file.st_size, file.st_mtime_ns) for file in programs)
 
 
-def cached_build(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
+@default_float_mode()
+def cached_build(key: tuple[object, ...], source: Callable[[], str], flags: Sequence[str] = ()) -> bytes:
     """What this compiler built for `key`. With no compiler, as in a slim container, what any has built."""
-    return cached((*key, *FLAGS, host.MACHINE), make, maker=identity())
+    entry = Entry((*key, *FLAGS, host.MACHINE), maker=identity())
+    with exclusive():
+        if (binary := entry.read()) is not None:
+            return binary
+        text = source()
+    with building(entry.path.name):
+        if (binary := entry.read()) is None:  # unless another thread was building it
+            entry.write(binary := build(text, flags))
+    return binary
 
 
 def build(source: str, flags: Sequence[str] = ()) -> bytes:

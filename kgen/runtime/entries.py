@@ -12,9 +12,10 @@ from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel, Request
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
-from kgen.runtime.library import address, load
-from kgen.runtime.linking import LINK, link
+from kgen.runtime.library import address
+from kgen.runtime.linking import load_kernel
 from kgen.runtime.lowering import lowered
+from kgen.runtime.notice import compiling
 from kgen.runtime.target import runnable_target
 
 _PORT_COST = 6  # a load or a store that misses the first cache, in vector operations
@@ -23,15 +24,15 @@ _PORT_COST = 6  # a load or a store that misses the first cache, in vector opera
 def scalar_function(request: Request, name: str) -> Any:
     """A ctypes function of numbers. Several results come back through a pointer each."""
     runnable_target(request.target)
-    kernel, _ = lowered(request)
 
     def source() -> str:
         from kgen.codegen.jit import scalar_source
 
         return scalar_source(kernel, Heading(name))
 
-    library = load(("scalar", *_identity(kernel)), source, f"void kgen_scalar(); {LINK}")
-    link(library, kernel)
+    with compiling(f"{name} for {request.dtype}"):
+        kernel, _ = lowered(request)
+        library = load_kernel(("scalar",), kernel, source, "void kgen_scalar();")
     number = ctypes.c_float if request.dtype is FLOAT32 else ctypes.c_double
     inputs, outputs = len(kernel.inputs), len(kernel.outputs)
     pointers = [ctypes.POINTER(number)] * outputs if outputs > 1 else []
@@ -44,7 +45,6 @@ def loop(request: Request, ports: tuple[Port, ...], name: str) -> tuple[int, flo
     dtype = FLOAT64 if any(port.storage == "float64" for port in ports) else FLOAT32
     first = ports[len(request.formulas) * request.vjp].storage
     formulas = tuple(in_type(formula, dtype, first) for formula in request.formulas)
-    kernel, _ = lowered(replace(request, formulas=formulas, dtype=dtype))
 
     def source() -> str:
         from kgen.codegen.jit import jit_source  # imports Jinja2, which a hit does without
@@ -52,14 +52,11 @@ def loop(request: Request, ports: tuple[Port, ...], name: str) -> tuple[int, flo
         return jit_source(kernel, ports, Heading(name))
 
     declaration = "void kgen_loop(char** operands, const ptrdiff_t* strides, size_t n);"
-    library = load(("loop", *_identity(kernel), ports), source, f"{declaration} {LINK}")
-    link(library, kernel)
+    with compiling(f"{'a derivative of ' * any(request.derivatives + request.partials)}{name} for {dtype}"):
+        kernel, _ = lowered(replace(request, formulas=formulas, dtype=dtype))
+        library = load_kernel(("loop", ports), kernel, source, declaration)
     traffic = _PORT_COST * sum(port.access in (Access.EACH, Access.ACCUMULATE) for port in ports)
     return address(library, "kgen_loop"), (_usual_operations(kernel) + traffic) / kernel.target.lanes(dtype)
-
-
-def _identity(kernel: Kernel) -> tuple[object, ...]:
-    return kernel.target, *([node.digest for node in nodes] for nodes in (kernel.inputs, kernel.outputs))
 
 
 def _usual_operations(kernel: Kernel) -> int:

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import _cffi_backend
 
 from kgen.runtime import compiler
-from kgen.runtime.cache import cached, emitter_fingerprint, exclusive
+from kgen.runtime.cache import cached, emitter_fingerprint
 from kgen.runtime.scratch import in_some_folder
+from kgen.runtime.turns import exclusive
 from kgen.system import host
 
 T = TypeVar("T")
@@ -26,11 +27,12 @@ def load(
 ) -> Any:
     """The cffi library of the C++ that `key` stands for. `source` is called only on a miss."""
     key = (*key, *flags, emitter_fingerprint())
-    with exclusive():
-        if (name := repr((key, declarations, compiler.identity()))) not in _loaded:
-            binary = compiler.cached_build(key, lambda: compiler.build(source(), flags))
-            _loaded[name] = open_privately(binary, _interface(declarations).dlopen)
-        return _loaded[name]
+    if (name := repr((key, declarations, compiler.identity()))) not in _loaded:
+        binary = compiler.cached_build(key, source, flags)
+        with exclusive():
+            if name not in _loaded:
+                _loaded[name] = open_privately(binary, _interface(declarations).dlopen)
+    return _loaded[name]
 
 
 def address(library: Any, name: str) -> int:

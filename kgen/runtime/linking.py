@@ -1,5 +1,8 @@
-"""Gives a loaded kernel what its wide programs call: the compiled steps, and the last resort in Python."""
+"""Loads a kernel with what its wide programs call: the compiled steps, and the last resort in Python."""
 
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -10,29 +13,58 @@ from kgen.runtime.callbacks import callback
 from kgen.runtime.library import ffi, load
 from kgen.wide.program import CALL_PREFIX, Program
 
-LINK = "void kgen_link(void** addresses);"
-
 _programs: dict[int, Program] = {}
 
 
-def link(library: Any, kernel: Kernel) -> None:
+def load_kernel(key: tuple[object, ...], kernel: Kernel, source: Callable[[], str], declaration: str) -> Any:
+    """The library of one entry point, ready to call."""
+    target = kernel.target
+
+    def source_and_steps() -> str:
+        for name in {_library_name(step): step for step in kernel.wide_steps}.values():
+            _start_compiling(name, target)
+        return source()
+
+    digests = ([node.digest for node in nodes] for nodes in (kernel.inputs, kernel.outputs))
+    declarations = f"{declaration} void kgen_link(void** addresses);"
+    library = load((*key, target, *digests), source_and_steps, declarations, _flags(target))
     if kernel.programs:
         _programs.update({program.key: program for program in kernel.programs})
-        addresses = [_last_resort(), *(_step(name, kernel.target) for name in kernel.wide_steps)]
+        addresses = [_last_resort(), *(_step(name, target) for name in kernel.wide_steps)]
         library.kgen_link([ffi.cast("void*", address) for address in addresses])
+    return library
+
+
+def _flags(target: Target) -> list[str]:
+    """The source does without them, but GCC reads the intrinsics faster if it need not switch for each."""
+    return [f"-m{feature}" for feature in target.features]
+
+
+def _start_compiling(step: str, target: Target) -> None:
+    """Beside the kernel, to save time. Whatever goes wrong here does so again for the caller of `_step`."""
+
+    def attempt() -> None:
+        with suppress(Exception):
+            _step(step, target)
+
+    with suppress(RuntimeError):  # no thread starts while Python exits
+        threading.Thread(target=attempt, name="kgen compiler", daemon=True).start()
+
+
+def _library_name(step: str) -> str:
+    """Each function's step is a library of its own, and the other steps share one."""
+    return step if step.startswith(CALL_PREFIX) else ""
 
 
 @cache
 def _step(name: str, target: Target) -> Any:
-    """Each function's step is a library of its own, and the other steps share one."""
-
     def source() -> str:
         from kgen.codegen.jit import steps_source
 
         return steps_source(name, target)
 
-    key = "wide", name if name.startswith(CALL_PREFIX) else "", target, passes_fingerprint()
-    return load(key, source, "void* kgen_step(const char* name);").kgen_step(name.encode())
+    key = "wide", _library_name(name), target, passes_fingerprint()
+    return load(key, source, "void* kgen_step(const char* name);", _flags(target)).kgen_step(name.encode())
 
 
 @cache

@@ -14,8 +14,9 @@ import numpy as np
 from kgen.codegen.folder import TEMPLATES
 from kgen.errors import KgenError
 from kgen.runtime import compiler, threads
-from kgen.runtime.cache import exclusive, fingerprint
+from kgen.runtime.cache import fingerprint
 from kgen.runtime.library import cffi_module, open_privately
+from kgen.runtime.turns import exclusive
 from kgen.system import host
 
 HEADERS = TEMPLATES / "runtime"
@@ -41,23 +42,30 @@ def run_address() -> int:
 def _load() -> Any:
     threads.get_num_threads()  # settles the default
     versions = sys.version, EXTENSION_SUFFIXES, np.__version__, _cffi_backend.__version__
-    native = open_privately(compiler.cached_build((_NAME, fingerprint(HEADERS), versions), _build), _import)
+    binary = compiler.cached_build((_NAME, fingerprint(HEADERS), versions), _source, _flags())
+    native = open_privately(binary, _import)
     if native.lib.kgen_initialize(native.ffi.cast("void*", id(native)), threads.count):
         raise KgenError("kgen's runtime could not start.")
     return native
 
 
-def _build() -> bytes:
-    python_headers = Path(sysconfig.get_path("include"))
-    if not (python_headers / "Python.h").exists():
+def _source() -> str:
+    if not (_python_headers() / "Python.h").exists():
         raise KgenError(
-            f"kgen needs Python's C headers, and Python.h is not in {python_headers}. "
+            f"kgen needs Python's C headers, and Python.h is not in {_python_headers()}. "
             "Install them (`apt install python3-dev`, `dnf install python3-devel`)."
         )
-    flags = [f"-I{folder}" for folder in (HEADERS, python_headers, np.get_include())]
+    return cffi_module(_NAME, _DECLARATIONS, '#include "module.h"')
+
+
+def _flags() -> list[str]:
+    flags = [f"-I{folder}" for folder in (HEADERS, _python_headers(), np.get_include())]
     flags += ["-D_CFFI_NO_LIMITED_API", "-DPY_SSIZE_T_CLEAN", "-DNDEBUG", "-fvisibility=hidden"]
-    flags += host.EXTENSION_FLAGS
-    return compiler.build(cffi_module(_NAME, _DECLARATIONS, '#include "module.h"'), flags)
+    return [*flags, *host.EXTENSION_FLAGS]
+
+
+def _python_headers() -> Path:
+    return Path(sysconfig.get_path("include"))
 
 
 def _import(path: str) -> Any:

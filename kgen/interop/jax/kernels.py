@@ -13,8 +13,8 @@ from jaxlib.version import __version__ as jaxlib_version
 from kgen.codegen.folder import TEMPLATES
 from kgen.interop.call import Call
 from kgen.runtime import library, native
-from kgen.runtime.cache import exclusive
 from kgen.runtime.routine import STORAGES, Routine
+from kgen.runtime.turns import exclusive
 
 _TARGET = "kgen_run"
 _DECLARATIONS = """
