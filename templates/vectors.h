@@ -109,6 +109,9 @@ template <class Kernel, class V, class... W> KGEN_INLINE V subroutine(V a, W... 
   return a;
 }
 
+// One part of a long kernel, since compilers take more than linear time over a function.
+template <class Part> KGEN_OUTLINE void apart(const Part& part) { part(); }
+
 // Those lanes are a mask, or its opposite, which is then inverted only if there are any.
 template <class M> KGEN_INLINE M mask_of(const M& mask) { return mask; }
 template <class M> struct Unless { M mask; };

@@ -18,8 +18,8 @@ from kgen.ir.ops import Op
 # The names that the function's own text uses.
 _TAKEN = "|".join(
     [
-        r"(v|m|y|term|table|program)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
-        "wide|Wide|MaskOf|Unless|Rare|Now",
+        r"(v|m|y|term|table|program|part)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
+        "apart|wide|Wide|MaskOf|Unless|Rare|Now",
         *[op.value for op in Op],
     ]
 )

@@ -1,6 +1,7 @@
 """The source files that are compiled on first use."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from kgen.codegen.folder import TEMPLATES
 from kgen.codegen.function import describe, vector_function
@@ -12,8 +13,11 @@ from kgen.codegen.prelude import linked_prelude, step_source
 from kgen.codegen.reruns import interpreter
 from kgen.codegen.templating import render
 from kgen.codegen.unit import unit
+from kgen.ir.dtypes import FLOAT64, DType
 from kgen.ir.kernel import Kernel
 from kgen.ir.target import Target
+
+_MOST_NAMED_ARRAYS = 64  # more are looped over
 
 
 def jit_source(kernel: Kernel, ports: Sequence[Port] | None, heading: Heading) -> str:
@@ -22,8 +26,7 @@ def jit_source(kernel: Kernel, ports: Sequence[Port] | None, heading: Heading) -
     parts = [
         *linked_prelude(kernel),
         vector_function(kernel, name, heading, loops.uniform),
-        *loops.map_definitions(),
-        render("strided.cpp.j2", name=name, loops=loops),
+        *_run_definitions(loops, name, kernel.dtype),
     ]
     entry = "void kgen_loop(char** operands, const ptrdiff_t* strides, size_t n)"
     return _source(
@@ -68,6 +71,19 @@ def steps_source(name: str, target: Target) -> str:
     return unit(
         {target: body}, _function('extern "C" void* kgen_step(const char* name)', [*found, "return nullptr;"])
     )
+
+
+def _run_definitions(loops: Loops, name: str, dtype: DType) -> list[str]:
+    """`run(operands, strides, n)` for the kernel `name`, and what it calls."""
+    arrays = [operand for operand in loops.operands if operand.role != "uniform"]
+    if len(arrays) <= _MOST_NAMED_ARRAYS:
+        return [*loops.map_definitions(), render("strided.cpp.j2", name=name, loops=loops)]
+    alike = groupby(loops.operands, lambda operand: (operand.role, operand.element))
+    groups = [list(group) for (role, _), group in alike if role != "uniform"]
+    # Narrower storage is converted a whole vector of floats at a time.
+    is_mixed = dtype is FLOAT64 and any(array.element != "double" for array in arrays)
+    vector = "Pair<F64>" if is_mixed else f"F{dtype.bits}"
+    return [render("ports.cpp.j2", name=name, loops=loops, arrays=arrays, groups=groups, vector=vector)]
 
 
 def _plain_ports(kernel: Kernel) -> list[Port]:

@@ -24,6 +24,7 @@ class Branch:
     nodes: tuple[Node, ...]
     borrowed: tuple[Node, ...]  # what the slow sides read from before the branch
     is_short: bool  # whether it may stay in the hot loop
+    size: int  # the operations of the slow sides
 
     @property
     def mask(self) -> Node:
@@ -51,26 +52,32 @@ def operands(step: Step) -> Sequence[Node]:
     return (positive(step.args[0]), *step.args[1:]) if step.op is Op.SELECT else step.args
 
 
+def results(step: Step) -> Sequence[Node]:
+    return step.nodes if isinstance(step, Branch) else (step,)
+
+
 def schedule(roots: Sequence[Node], known: Container[Node]) -> list[Step]:
     """The steps that always run, each as late as it can be. Constants and `known` nodes need none."""
-
-    def needed(nodes: Iterable[Node]) -> list[Node]:
-        return [node for node in nodes if node.op is not Op.CONST and node not in known]
-
-    always = set(_in_order(needed(roots), lambda node: needed(operands(node))))
+    nodes = walk(roots, stop=known.__contains__)
+    unknown = {node for node in nodes if node.op is not Op.CONST and node not in known}
+    always = unknown.intersection(roots)
+    for node in reversed(nodes):
+        if node in always:
+            always.update(unknown.intersection(operands(node)))
     # Nodes that have equally many RARELYs before them cannot depend on each other.
     depth: dict[Node, int] = {}
     groups = defaultdict(list)
-    for node in walk(roots, stop=known.__contains__):
+    for node in nodes:
         depth[node] = max([depth.get(arg, 0) for arg in node.args], default=0)
         if node.op is Op.RARELY and node in always:
             depth[node] += 1
             groups[node.args[0], depth[node]].append(node)
-    branches = [_branch(group, lambda node: node in always or node in known) for group in groups.values()]
+    own = unknown - always
+    branches = [_branch(group, own) for group in groups.values()]
     branch_of = {node: branch for branch in branches for node in branch.nodes}
 
-    def steps(nodes: Iterable[Node]) -> list[Step]:
-        return [branch_of.get(node, node) for node in needed(nodes)]
+    def steps(needed: Iterable[Node]) -> list[Step]:
+        return [branch_of.get(node, node) for node in needed if node in unknown]
 
     return _in_order(steps(roots), lambda step: steps(operands(step)))
 
@@ -99,20 +106,23 @@ def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:
     return list(filter(is_uniform, walk(kernel.outputs, stop=is_uniform)))
 
 
-def _branch(nodes: list[Node], outside: Callable[[Node], bool]) -> Branch:
-    read = walk([node.args[1] for node in nodes], stop=outside)
-    own = [node for node in read if not outside(node)]
-    calls = any(node.op in (Op.SUBROUTINE, Op.RERUN) for node in own)
-    is_short = bool(nodes[0].value) or (count_operations(own) <= LONGEST_INLINE_PATH and not calls)
-    return Branch(tuple(nodes), tuple(filter(outside, read)), is_short)
+def _branch(nodes: list[Node], rare: Container[Node]) -> Branch:
+    read = walk([node.args[1] for node in nodes], stop=lambda node: node not in rare)
+    own = [node for node in read if node in rare]
+    calls, size = any(node.op in (Op.SUBROUTINE, Op.RERUN) for node in own), count_operations(own)
+    is_short = bool(nodes[0].value) or (size <= LONGEST_INLINE_PATH and not calls)
+    borrowed = [node for node in read if node not in rare and node.op is not Op.CONST]
+    return Branch(tuple(nodes), tuple(borrowed), is_short, size)
 
 
 def _in_order(roots: Sequence[T], before: Callable[[T], Sequence[T]]) -> list[T]:
     order: dict[T, None] = {}
-    stack = list(reversed(roots))
+    stack = [(root, False) for root in reversed(roots)]
     while stack:
-        if waiting := [item for item in before(stack[-1]) if item not in order]:
-            stack.extend(reversed(waiting))
-        else:
-            order[stack.pop()] = None
+        item, is_ready = stack.pop()
+        if is_ready:
+            order[item] = None
+        elif item not in order:
+            stack.append((item, True))
+            stack.extend([(other, False) for other in reversed(before(item))])
     return list(order)

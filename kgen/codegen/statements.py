@@ -4,10 +4,12 @@ import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from textwrap import wrap
 
 from kgen.codegen.literals import literal
 from kgen.codegen.names import comment
-from kgen.codegen.schedule import Branch, operands, positive, schedule
+from kgen.codegen.parts import parts
+from kgen.codegen.schedule import Branch, Step, operands, positive, results, schedule
 from kgen.ir.dtypes import DType
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
@@ -41,6 +43,7 @@ class Block:
     may_defer: bool = False  # whether the caller can choose to leave long branches for later
     lines: list[str] = field(default_factory=list)
     numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    is_rare: bool = False
 
     def compute(self, roots: Sequence[Node]) -> list[str]:
         """Add the statements for `roots`, and give an expression for each."""
@@ -49,6 +52,13 @@ class Block:
         for step in steps:
             if isinstance(step, Branch):
                 uses.update([*step.borrowed, positive(step.mask)])
+        if runs := parts(steps, self.is_rare):
+            self._write_apart(runs, uses, roots)
+        else:
+            self._write(steps, uses)
+        return [self._vector(root) for root in roots]
+
+    def _write(self, steps: Sequence[Step], uses: Counter[Node]) -> None:
         for step in steps:
             if isinstance(step, Branch):
                 self._branch(step)
@@ -57,7 +67,23 @@ class Block:
             if uses[step] > 1 or len(value.text) > _NESTED_LENGTH or step in self.kernel.labels:
                 value = self._declare(step, value.text)
             self.values[step] = value
-        return [self._vector(root) for root in roots]
+
+    def _write_apart(self, runs: list[Sequence[Step]], uses: Counter[Node], roots: Sequence[Node]) -> None:
+        """Each run is a function of its own, and leaves what is needed later in a struct."""
+        last_run = {node: i for i, run in enumerate(runs) for step in run for node in operands(step)}
+        masks = [positive(step.mask) for run in runs for step in run if isinstance(step, Branch)]
+        last_run |= dict.fromkeys([*roots, *masks], len(runs))  # the caller may go on to use the masks
+        for i, run in enumerate(runs):
+            inner, name = replace(self, values=self.values.new_child(), lines=[]), f"part{next(self.numbers)}"
+            inner._write(run, uses)
+            members = []
+            for node in (node for step in run for node in results(step) if last_run.get(node, i) > i):
+                kind, member = self._type(node), f"v{next(self.numbers)}"
+                members.append(f"{f'MaskOf<{kind}>' if node.is_condition else kind} {member};")
+                inner.lines.append(f"{name}.{member} = {inner.values[node].text};")
+                self.values[node] = Value(f"{name}.{member}")
+            self.lines.extend(["struct {", *_indented(wrap(" ".join(members), 100)), f"}} {name};"])
+            self.lines.extend(["apart([&]() KGEN_TARGET {", *_indented(inner.lines), "});"])
 
     def _declare(self, node: Node, text: str) -> Value:
         kind, name = ("auto", "m") if node.is_condition else (self._type(node), "v")
@@ -71,17 +97,17 @@ class Block:
     def _branch(self, branch: Branch) -> None:
         for node in branch.nodes:
             self.values[node] = self._declare(node, self._vector(node.args[2]))
-        inner = replace(self, values=self.values.new_child(), may_defer=False, lines=[])
-        results = inner.compute([node.args[1] for node in branch.nodes])
+        inner = replace(self, values=self.values.new_child(), may_defer=False, lines=[], is_rare=True)
+        slow = inner.compute([node.args[1] for node in branch.nodes])
         mask, negated = self._value(positive(branch.mask)).text, branch.mask.op is Op.NOT
-        for node, result in zip(branch.nodes, results, strict=True):
+        for node, result in zip(branch.nodes, slow, strict=True):
             name = self.values[node].text
             arms = (name, result) if negated else (result, name)
             inner.lines.append(f"{name} = select({mask}, {', '.join(arms)});")
         test = f"KGEN_UNLIKELY({'!all' if negated else 'any'}({mask}))"
         if self.may_defer and not branch.is_short:
             test = f"Rare::now && {test}"
-        self.lines.extend([f"if ({test}) {{", *[f"  {line}" for line in inner.lines], "}"])
+        self.lines.extend([f"if ({test}) {{", *_indented(inner.lines), "}"])
 
     def _expression(self, node: Node) -> Value:
         op, args = node.op, node.args
@@ -157,6 +183,10 @@ class Block:
 
     def _type(self, node: Node) -> str:
         return self.vector if node.dtype == self.kernel.dtype else f"Wide<{self.vector}>"
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
 def program_name(kernel: Kernel, rerun: Node) -> str:
