@@ -55,6 +55,7 @@ def lower(request: Request) -> tuple[Kernel, Report]:
     return Kernel(inputs, tuple(outputs), m.dtype, m.target, m.labels), _report(request, nodes, fitted, tasks)
 
 
+@np.errstate(all="ignore")
 def guard_of(request: Request) -> Guarded:
     """The guarded path of those outputs that have several operands."""
     m = Machine(request.dtype, request.target, request.latency)

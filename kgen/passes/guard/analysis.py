@@ -67,6 +67,12 @@ class Analysis:
     ) -> frozenset[Node]:
         """Masks that together put the error within `floor`, or `roundoffs` of the result or of its drift."""
         m, rules, y = self.m, self.rules, self.estimates[formula]
+        for place in (1, 2) if formula.op is Op.SELECT and y.absolute else ():
+            if formula.args[place].number == 0:  # it has no error, and no size to set one against
+                condition = self.estimates[formula.args[0]]
+                is_zero = condition.value if place == 1 else ~condition.value
+                other = self.passes(formula.args[3 - place], roundoffs, floor, drifts)
+                return condition.checks | {is_zero | all_of(other - condition.checks, m)}
         roundoffs = roundoffs / _SECOND_ORDER - 1 / 16
         y = y if y.rounded_once else rules.finite(y)
         y = rules.without_underflow(y) if y.underflow > floor / 16 else y
@@ -77,7 +83,7 @@ class Analysis:
             size = self._with_levers(formula, size)
             own = y.relative.constant * (not y.relative.weights and y.relative.constant < roundoffs / 2)
             weight, error = (y.absolute if own else rules.error(y)).factored(m)
-            plain = error < size * ((roundoffs - own) / weight)
+            plain = rules.ratio_below(error, size, (roundoffs - own) / weight)
         else:
             own, (weight, error) = 0, rules.error(y).factored(m)
             plain = y.relative.at_most(roundoffs, m)
@@ -89,9 +95,10 @@ class Analysis:
             trusted = y.size * (_TRUSTED / rules.roundoff / roundoffs)
             unit = select(moved > size, maximum(minimum(moved, trusted), size), size)
         excuse = error < m.fma(unit, (roundoffs - own) / weight, floor / 16 / rules.roundoff / weight)
-        return y.checks | {
-            rules.excused(plain, excuse & self._are_waves_sharp(formula) if drifts else excuse)
-        }
+        check = rules.excused(plain, excuse & self._are_waves_sharp(formula) if drifts else excuse)
+        if drifts and check in rules.stricter:
+            rules.without_drift[check] = plain
+        return y.checks | {check}
 
     def _with_levers(self, formula: Node, size: Node) -> Node:
         """The larger of `size` and a part of the drift that is cheap, and holds however much cancels."""

@@ -1,17 +1,13 @@
 """The ways to compute an output, each with the checks under which it is sure to keep the contract."""
 
 import math
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
 
-import numpy as np
-
 from kgen.certify.contract import Contract
-from kgen.ir.dtypes import FLOAT32, FLOAT64, Floats
-from kgen.ir.evaluate import evaluate
+from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, equal, select, truth, var
 from kgen.ir.ops import Op
@@ -29,8 +25,6 @@ from kgen.wide.assemble import assemble
 from kgen.wide.last_resort import Goal, Problem
 
 _TIGHT = 32  # units; below this, every rounding counts
-_OFTEN = 0.1  # the share of lanes from which a rerun costs more than working in float64 throughout
-_TRIALS = 256
 _SPARE_BITS = 19, 10  # of float64's, when it works for float32: under a loose and under a tight bound
 
 
@@ -82,22 +76,6 @@ class Attempts:
         self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
         self.is_tight = any(is_tight(task.contract) for task in tasks)
         self._drifts: dict[tuple[tuple[Node, float], ...], Drift] = {}
-
-    def often_fails(self, indices: Sequence[int], varying: str) -> bool:
-        """Whether the working type fails the guard on many everyday inputs. A wrong guess costs speed."""
-        attempts = [self.quick(i) for i in indices]
-        sure = all_of([attempt.is_sure(self.m) for attempt in attempts], self.m)
-        if sure.op is Op.TRUTH:
-            return not sure.value
-        names = frozenset().union(*(self.tasks[i].spellings.variables for i in indices))
-        points = {
-            name: _everyday(name, self.ranges.get(var(name), Range()), name == varying) for name in names
-        }
-        passed, *values = evaluate([sure, *(attempt.value for attempt in attempts)], points, self.m.target)
-        is_inside = np.isfinite(values).all(axis=0)
-        return bool(
-            (~passed & is_inside).sum() > _OFTEN * is_inside.sum() or (self.is_tight and not passed.any())
-        )
 
     def quick(self, i: int) -> Attempt:
         if factor := self.tasks[i].factor:
@@ -228,16 +206,3 @@ class Attempts:
         contract = self.tasks[i].contract
         bound = contract.relative_bound - (m.dtype is not contract.dtype) / 2
         return bound * contract.dtype.epsilon / m.dtype.epsilon, contract.floor
-
-
-def _everyday(name: str, span: Range, is_signed: bool) -> Floats:
-    """Trial values of an operand: its declared range, or else numbers near 1."""
-    low, high = (-3.0, 3.0) if is_signed else (0.25, 2.0)
-    low = max(span.low, min(low, span.high - 2))
-    low, high = (
-        (span.low, span.high)
-        if span.high - span.low < math.inf
-        else (low, min(span.high, max(high, low + 2)))
-    )
-    draw = random.Random(name)
-    return np.array([draw.uniform(low, high) for _ in range(_TRIALS)])

@@ -67,10 +67,18 @@ class Arithmetic:
         self.never = truth(False, m.dtype)
         self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant
         self.stricter: dict[Node, Node] = {}  # for some checks, a cheaper one that leaves out a rare excuse
+        self.without_drift: dict[Node, Node] = {}  # those of them whose excuse is a costly one
+        self.ratios: dict[Node, tuple[Node, Node, float]] = {}  # checks that error / size is below a limit
 
     def upper_bound(self, check: Node) -> Node:
         if check.op is Op.LE and (check.args[1].number or 0) >= 1:
             self.upper_bounds.add(check)
+        return check
+
+    def ratio_below(self, error: Node, size: Node, limit: float) -> Node:
+        check = error < size * limit
+        if check.op is Op.LT:
+            self.ratios[check] = error, size, limit
         return check
 
     def excused(self, check: Node, excuse: Node) -> Node:

@@ -1,53 +1,164 @@
-"""Few operations that imply many checks, for the hot loop. Lanes that fail them get the checks themselves."""
+"""Few operations that imply many checks, for the hot loop. Lanes that fail them get the checks themselves.
+
+Comparisons and masks are costly, so most checks become a test of one bit. Less an offset, a number has the
+top bit of its exponent clear just where its size is in a window of half of all exponents. One integer
+subtraction thus rules out underflow, overflow and NaN, and the words of many checks are joined by OR.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial, reduce
 
-from kgen.ir.graph import walk
-from kgen.ir.node import Node, truth
+from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
 from kgen.passes.guard.estimate import Arithmetic, all_of
 
 
-def screen(checks: Iterable[Node], rules: Arithmetic, stricter: Mapping[Node, Node], varying: str) -> Node:
-    """A mask that holds only where all `checks` do. Some give way to `stricter` ones, which cost less."""
-    masks: set[Node] = set()
-    limits: tuple[dict[Node, Node], ...] = {}, {}  # the tightest lower and upper bound on each size
-    for check in walk(checks, stop=lambda node: node.op is not Op.AND or node in stricter):
-        check = stricter.get(check, check)
-        is_upper = check in rules.upper_bounds
-        if is_upper or (check.op is Op.LE and (check.args[0].number or 0) > 0):
-            size, known = check.args[not is_upper], limits[is_upper]
-            rivals = [check, known.get(size, check)]
-            known[size] = (min if is_upper else max)(rivals, key=lambda each: each.args[is_upper].number or 0)
-        elif check.op is Op.OR:
-            first, second = (screen([arg], rules, stricter, varying) for arg in check.args)
-            masks.add(first | second)
-        elif check.op is not Op.AND:
-            masks.add(check)
-    return all_of([*masks, *limits[0].values()], rules.m) & _all_small(
-        set(limits[1].values()), rules, varying
-    )
+def screen(
+    checks: Iterable[Node],
+    rules: Arithmetic,
+    stricter: Mapping[Node, Node],
+    varying: str,
+    computed: Collection[Node],
+) -> Node:
+    """A mask that holds only where all `checks` do. Some give way to `stricter` ones, which cost less.
 
-
-def _all_small(bounds: set[Node], rules: Arithmetic, varying: str) -> Node:
-    """Upper bounds as one sum, in which each size costs an FMA, and which an infinity or a NaN spoils.
-
-    Terms that lack the `varying` operand come first, since those can often be taken out of the loop.
+    `computed` has the nodes that the results need anyway.
     """
-    m = rules.m
-    if len(bounds) < 2:
-        return bounds.pop() if bounds else truth(True, m.dtype)
-    root_of_largest = math.sqrt(1 / m.dtype.tiny)
-    shares = m.const(0)
-    squares: dict[float, Node] = {}
-    for bound in sorted(bounds, key=lambda bound: (varying in bound.variables, bound.digest)):
-        size, most = bound.args[0], min(float(bound.args[1].number or 0), root_of_largest)
-        if most == root_of_largest or (size.op is Op.ABS and most == rules.largest_factor):
-            signed = size.args[0] if size.op is Op.ABS else size
-            squares[most] = m.fma(signed, signed, squares.get(most, 1))
-        else:
-            shares = m.fma(size, 1 / most, shares)
-    for most, total in sorted(squares.items()):
-        shares = m.fma(total, 1 / most**2, shares)
-    return shares < 1 - 2.0**-10
+    return _Screen(rules, stricter, varying, computed).mask(checks)
+
+
+@dataclass
+class _Demands:
+    """What some checks ask, sorted by kind."""
+
+    least: dict[Node, float] = field(default_factory=dict)  # for each size
+    most: dict[Node, float] = field(default_factory=dict)
+    ratios: dict[tuple[Node, Node], float] = field(default_factory=dict)  # the most of error / size
+    # Checks that count only in one arm, by the mask of the other.
+    unless: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    masks: set[Node] = field(default_factory=set)
+
+
+@dataclass
+class _Screen:
+    rules: Arithmetic
+    stricter: Mapping[Node, Node]
+    varying: str
+    computed: Collection[Node]
+
+    def mask(self, checks: Iterable[Node]) -> Node:
+        m = self.rules.m
+        word, masks = self._word(self._sorted(checks, {}), {}, _Demands())
+        if word:
+            flags = apply(Op.BIT_AND, word, m.const(-2))  # the sign, and the top bit of the exponent
+            masks.append(equal(apply(Op.BIT_OR, flags, m.const(1)), 1))
+        return all_of(masks, m)
+
+    def _sorted(self, checks: Iterable[Node], given: Mapping[Node, bool]) -> _Demands:
+        """`given` has the masks whose values are known here."""
+        found, pending, seen = _Demands(), list(checks), set()
+        while pending:
+            check = self.stricter.get(check := pending.pop(), check)
+            if check in seen or _value_of(check, given):
+                continue
+            seen.add(check)
+            first, second = (*check.args, check, check)[:2]
+            if check.op is Op.AND:
+                pending += check.args
+            elif check.op is Op.NOT and first.op in (Op.OR, Op.AND) and first not in self.computed:
+                a, b = first.args
+                pending.append(~a & ~b if first.op is Op.OR else ~a | ~b)
+            elif check.op is Op.OR and (arms := [a for a in check.args if self._is_computed(a)]):
+                other = second if arms[0] is first else first
+                (pending if _value_of(arms[0], given) is False else found.unless[arms[0]]).append(other)
+            elif check in self.rules.upper_bounds:
+                found.most[first] = min(float(second.number or 0), found.most.get(first, math.inf))
+            elif check.op is Op.NOT and first.op is Op.ISNAN:
+                found.most.setdefault(abs(first.args[0]), math.inf)
+            elif check.op is Op.LE and 0 < (first.number or 0) <= 1:
+                found.least[second] = max(float(first.number or 0), found.least.get(second, 0))
+            elif check in self.rules.ratios:
+                error, size, most = self.rules.ratios[check]
+                found.ratios[error, size] = min(most, found.ratios.get((error, size), math.inf))
+            else:
+                found.masks.add(check)
+        return found
+
+    def _is_computed(self, mask: Node) -> bool:
+        return mask in self.computed or ~mask in self.computed
+
+    def _word(
+        self, asked: _Demands, given: Mapping[Node, bool], sure: _Demands
+    ) -> tuple[Node | None, list[Node]]:
+        """A word whose two top bits are clear, and masks that hold, only where the demands are met.
+
+        What is `sure` is tested elsewhere.
+        """
+        m, dtype = self.rules.m, self.rules.m.dtype
+        width, floor = dtype.max, 2.0 ** -(dtype.bias * 5 // 8)
+        least = {size: low for size, low in asked.least.items() if low > sure.least.get(size, 0)}
+        most = {size: high for size, high in asked.most.items() if not sure.most.get(size, math.nan) <= high}
+        masks = list(asked.masks - sure.masks)
+        sure = _Demands(dict(sure.least), dict(sure.most), dict(sure.ratios), masks=sure.masks | asked.masks)
+
+        def beyond(number: Node, low: float) -> tuple[Node, float]:
+            low = max(floor, 256.0 ** math.ceil(math.log(low, 256)))  # few offsets, for few registers
+            return apply(Op.INT_SUB, number, m.const(low)), low
+
+        signed, unsigned = [], []
+        for (error, size), limit in asked.ratios.items():
+            if limit < sure.ratios.get((error, size), math.inf):
+                sure.ratios[error, size] = limit
+                slack = m.fma(error, -(1 + 4 * dtype.epsilon) / limit, size)
+                word, sure.least[size] = beyond(slack, least.pop(size, floor))
+                sure.most.setdefault(size, dtype.max)
+                signed.append(word)
+        for size, low in least.items():
+            word, low = beyond(size.args[0] if size.op is Op.ABS else size, low)
+            sure.least[size], sure.most[size] = low, min(low * width, sure.most.get(size, math.inf))
+            (unsigned if size.op is Op.ABS else signed).append(word)
+        most = {size: high for size, high in most.items() if not sure.most.get(size, math.nan) <= high}
+        sure.most |= most
+        if shares := self._shares(most):
+            signed.append(shares)
+        if unsigned:
+            signed.append(abs(self._joined(unsigned)))
+        for mask, checks in asked.unless.items():
+            here = {**given, mask: False}
+            word, others = self._word(self._sorted(checks, here), here, sure)
+            signed += [select(mask, 0, word)] if word else []
+            masks += [mask | all_of(others, m)] if others else []
+        return (self._joined(signed) if signed else None), masks
+
+    def _joined(self, words: Iterable[Node]) -> Node:
+        return reduce(partial(apply, Op.BIT_OR), self._in_order(words))
+
+    def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
+        """Nodes that lack the `varying` operand come first, since those can often leave the loop."""
+        return sorted(nodes, key=lambda node: (self.varying in node.variables, node.digest))
+
+    def _shares(self, most: Mapping[Node, float]) -> Node | None:
+        """Upper bounds as one sum that stays below 2, in which each size costs an FMA."""
+        m = self.rules.m
+        root_of_largest = math.sqrt(1 / m.dtype.tiny)
+        shares = m.const(0)
+        squares: dict[float, Node] = {}
+        for size in self._in_order(most):
+            high = min(most[size], root_of_largest)
+            if high == root_of_largest or (size.op is Op.ABS and high == self.rules.largest_factor):
+                signed = size.args[0] if size.op is Op.ABS else size
+                squares[high] = m.fma(signed, signed, squares.get(high, 1))
+            else:
+                shares = m.fma(size, 2.002 / high, shares)
+        for high, total in sorted(squares.items()):
+            shares = m.fma(total, 2.002 / high**2, shares)
+        return shares if most else None
+
+
+def _value_of(mask: Node, given: Mapping[Node, bool]) -> bool | None:
+    if mask.op is Op.TRUTH:
+        return bool(mask.value)
+    return given[mask] if mask in given else not given[~mask] if ~mask in given else None
