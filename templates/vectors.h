@@ -100,6 +100,8 @@ template <int Bits, class T, class V> KGEN_INLINE Pair<V> lookup(const T* table,
 struct Now { [[maybe_unused]] static constexpr bool now = true; };
 struct Later { [[maybe_unused]] static constexpr bool now = false; };
 
+template <int N> struct Stage {};
+
 // Vectors go to KGEN_OUTLINE functions by reference: GCC can lose the upper lanes of one that is returned.
 template <class Kernel, class... V> KGEN_OUTLINE void one_vector(const Kernel& kernel, V&... operands) {
   kernel(operands...);

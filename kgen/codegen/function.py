@@ -1,13 +1,15 @@
 """A kernel as one inline vector function, which every loop shares."""
 
 from collections import ChainMap
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
 
 from kgen.codegen.heading import Heading
 from kgen.codegen.literals import C_TYPES, table
 from kgen.codegen.names import comment, parameter_names
 from kgen.codegen.reruns import program_struct
 from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, positive, schedule, uniform_terms
+from kgen.codegen.stages import Stage
 from kgen.codegen.statements import Block, Value, lane_type
 from kgen.codegen.templating import render
 from kgen.ir.graph import walk
@@ -19,7 +21,7 @@ from kgen.ir.ops import Op
 _TAKEN = "|".join(
     [
         r"(v|m|y|term|table|program|part)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
-        "apart|wide|Wide|MaskOf|Unless|Rare|Now",
+        "apart|carried|Carried|Stage|wide|Wide|MaskOf|Unless|Rare|Now",
         *[op.value for op in Op],
     ]
 )
@@ -37,10 +39,13 @@ def describe(kernel: Kernel, heading: Heading) -> str:
     return comment(f"{heading}\n\n{cost}" if heading.doc else f"{heading}\n{cost}")
 
 
-def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collection[Node] = ()) -> str:
+def vector_function(
+    kernel: Kernel, name: str, heading: Heading, uniform: Collection[Node] = (), stages: Sequence[Stage] = ()
+) -> str:
     """A struct that is called as `name(uniform inputs...)(other inputs..., outputs...)`, on any vector type.
 
-    Its constructor computes the terms that depend only on the `uniform` inputs.
+    Its constructor computes the terms that depend only on the `uniform` inputs. With `stages`, it also has
+    the usual path in that many pieces.
     """
     tables: dict[Node, str] = {}
     texts = [node.value for node in kernel.inputs]
@@ -58,7 +63,7 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
     values = {node: Value(names[node]) for node in varying}
     values |= {term: Value(member, scalar=True) for term, member in terms.items()}
     deferred = deferred_lanes(kernel.outputs, values, kernel.dtype)
-    body = Block(kernel, tables, "V", ChainMap(values), may_defer=True)
+    body = Block(kernel, tables, "V", ChainMap({}, values), may_defer=True)
     outputs = ["y"] if len(kernel.outputs) == 1 else [f"y{index}" for index in range(len(kernel.outputs))]
     results = body.compute(kernel.outputs)
     body.lines.extend(f"{output} = {result};" for output, result in zip(outputs, results, strict=True))
@@ -67,6 +72,8 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
         body.lines.append(
             f"return Unless<MaskOf<V>>{{{mask}}};" if deferred.op is Op.NOT else f"return {mask};"
         )
+
+    carried, pieces = _pieces(kernel, stages, tables, values, outputs)
 
     used = frozenset().union(*[output.variables for output in kernel.outputs])
     declared = {node: names[node] if node.value in used else f"/* {names[node]} */" for node in names}
@@ -84,4 +91,40 @@ def vector_function(kernel: Kernel, name: str, heading: Heading, uniform: Collec
         setup=setup.lines,
         parameters=[*[f"V {declared[node]}" for node in varying], *[f"V& {output}" for output in outputs]],
         body=body.lines,
+        inputs=[f"[[maybe_unused]] V {names[node]}" for node in varying],
+        outputs=[f"V& {output}" for output in outputs],
+        carried=carried,
+        stages=pieces,
     )
+
+
+def _pieces(
+    kernel: Kernel,
+    stages: Sequence[Stage],
+    tables: dict[Node, str],
+    known: Mapping[Node, Value],
+    outputs: Sequence[str],
+) -> tuple[list[str], list[list[str]]]:
+    """The members that carry values between stages, and each stage's statements. Members are reused."""
+    last_use = {node: place for place, stage in enumerate(stages) for node in stage.takes}
+    members: dict[str, str] = {}
+    held: dict[Node, str] = {}
+    pieces, numbers = [], count(1)
+    for place, stage in enumerate(stages):
+        values = {node: Value(f"carried.{held[node]}") for node in stage.takes}
+        block = Block(kernel, tables, "V", ChainMap(values, dict(known)), numbers=numbers)
+        results = block.compute(stage.gives)
+        if stage is stages[-1]:
+            block.lines.extend(f"{y} = {text};" for y, text in zip(outputs, results, strict=False))
+            block.lines.extend(f"return {mask};" for mask in results[len(outputs) :])
+        else:
+            held = {node: member for node, member in held.items() if last_use[node] >= place}
+            for node, text in zip(stage.gives, results, strict=True):
+                kind = "V" if node.dtype == kernel.dtype else "Wide<V>"
+                kind = f"MaskOf<{kind}>" if node.is_condition else kind
+                free = (m for m in members if members[m] == kind and m not in held.values())
+                held[node] = next(free, f"c{len(members) + 1}")
+                members[held[node]] = kind
+                block.lines.append(f"carried.{held[node]} = {text};")
+        pieces.append(block.lines)
+    return [f"{kind} {member};" for member, kind in members.items()], pieces

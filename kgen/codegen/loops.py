@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from kgen.codegen.literals import C_TYPES
 from kgen.codegen.ports import Access, Port
-from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms
+from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms, usual_path
+from kgen.codegen.stages import Stage, stages
 from kgen.codegen.templating import render
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 
 _LIGHT_KERNEL = 12  # operations; up to here the cache is the limit, and prefetching helps
+_SHORT_KERNEL = 32  # operations; up to here, interleaved vectors hide the latency
+_WIDE_KERNEL = 1000  # operations; so many have enough that are independent
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
 _LONG_GUARDED_KERNEL = 3000  # only the second copy queues the lanes that a guard rejects
 
@@ -47,17 +50,22 @@ class Loops:
         self._least_vectors = 2 if narrow else 1
 
         self.uniform = [kernel.inputs[operand.port] for operand in self.operands if operand.role == "uniform"]
-        steps = schedule(kernel.outputs, {*kernel.inputs, *uniform_terms(kernel, self.uniform)})
+        known = {*kernel.inputs, *uniform_terms(kernel, self.uniform)}
+        steps = schedule(kernel.outputs, known)
         branches = [step for step in steps if isinstance(step, Branch)]
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
         self._defers = not all(branch.is_short for branch in branches)
         self._is_long = self._operations > (_LONG_GUARDED_KERNEL if kernel.programs else _LONG_KERNEL)
+        self.stages: list[Stage] = []
+        if not self._is_long and _SHORT_KERNEL < self._operations < _WIDE_KERNEL:
+            cut = stages(usual_path(kernel, known), known)
+            self.stages = cut if len(cut) > 1 else []
         self._singly = self._defers and (bool(kernel.programs) or self._is_long)
         self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
         self._map = (
             "map" + "_prefetching" * self._light + "_deferring" * self._defers + "_singly" * self._singly
-        )
+        ) + "_in_stages" * bool(self.stages)
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
@@ -76,7 +84,12 @@ class Loops:
         definitions = [render("range.cpp.j2", **shared)]
         if not self._is_long:
             streams &= {array.element for array in stored} == {self.scalar}
-            options = {"stored": stored, "streams": streams, "defers": self._defers}
+            options = {
+                "stored": stored,
+                "streams": streams,
+                "defers": self._defers,
+                "staged": bool(self.stages),
+            }
             definitions.append(render("map.cpp.j2", **shared, **options, light=self._light))
         return definitions
 
@@ -93,6 +106,8 @@ class Loops:
 
     def _interleaved(self) -> int:
         """Enough vectors to hide latency, but few enough for the registers."""
+        if self.stages:
+            return 1
         roomy = self._kernel.target.registers == 32
         if self._operations <= (40 if roomy else 24 if self._defers else 32):
             return 4

@@ -82,7 +82,9 @@ def activation_part(f: Activation, name: str, options: Options) -> Part:
             preludes[target] |= dict.fromkeys(standalone_prelude(kernel))
             loops = function.loops(kernel)
             shared[target] += [*loops.map_definitions(), loops.single_definition()]
-            structs.append(vector_function(kernel, function.struct, function.heading, loops.uniform))
+            structs.append(
+                vector_function(kernel, function.struct, function.heading, loops.uniform, loops.stages)
+            )
             entries.append(_text("entries", function.renamed(loops), loops))
         bodies[target] = "\n".join(map(str.__add__, structs, entries))
         if native := target.native:

@@ -132,8 +132,12 @@ def _idling(root: Node) -> float:
     return max(1, depth(root) / _LOOKAHEAD)
 
 
+def latency(node: Node) -> float:
+    return _LATENCY.get(node.op, 4)
+
+
 def depth(root: Node) -> float:
     depths: dict[Node, float] = {}
     for node in usual_path(root):
-        depths[node] = _LATENCY.get(node.op, 4) + max((depths.get(arg, 0) for arg in node.args), default=0)
+        depths[node] = latency(node) + max((depths.get(arg, 0) for arg in node.args), default=0)
     return depths[root]

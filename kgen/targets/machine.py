@@ -131,10 +131,6 @@ class Machine:
     def rarely(self, mask: Node, slow: Operand, fast: Operand) -> Node:
         return apply(Op.RARELY, mask, slow, fast)
 
-    def seldom(self, mask: Node, slow: Operand, fast: Operand) -> Node:
-        """Like `rarely`, but the slow side stays in the loop however long it is."""
-        return apply(Op.RARELY, mask, slow, fast, value="inline")
-
     def convert(self, node: Node) -> Node:
         """A number or mask of either working type, in this one."""
         return node if node.dtype == self.dtype else Node(Op.CONVERT, (node,), None, self.dtype)
