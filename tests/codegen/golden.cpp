@@ -66,39 +66,52 @@ KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in
   const bool streaming = n * sizeof *out1 >= (size_t(16) << 20)
       && uintptr_t(out1 + i) % sizeof(F32) == 0
       && uintptr_t(in0) != uintptr_t(out1);
+  const bool in_place = false | (out1 == in0);
   constexpr size_t most_groups = 64, most_lanes = 512;
   while (i + Group::lanes <= n) {
-    size_t starts[most_groups], groups = 0, queued = 0;
-    MaskOf<Group> masks[most_groups];
-    alignas(64) float queue0[most_lanes + 2 * Group::lanes];
-    alignas(64) float queue1[most_lanes + 2 * Group::lanes];
-    for (size_t end = n; i + Group::lanes <= end; i += Group::lanes) {
+    // No branch here depends on the data. A wrong guess would lose all the work in flight.
+    const size_t start = i, groups = (n - i) / Group::lanes < most_groups ? (n - i) / Group::lanes : most_groups;
+    MaskOf<Group> masks[most_groups], some = Group(float(0)) < float(0);
+    for (size_t group = 0; group < groups; ++group, i += Group::lanes) {
       Group x0, x1;
       load(x0, in0 + i), fetch_ahead<Group>(in0 + i);
-      auto rare = kernel(x0, x1, Later());
-      if (KGEN_UNLIKELY(any(rare))) {
-        MaskOf<Group> mask = mask_of(rare);
-        pack(queue0 + queued, mask, x0);
-        masks[groups] = mask, starts[groups++] = i, queued += packed(mask);
-        if (groups == most_groups || queued >= most_lanes) end = 0;
-        store(out1 + i, x1);
-        continue;
+      const auto rare = kernel(x0, x1, Later());
+      const MaskOf<Group> mask = mask_of(rare);
+      masks[group] = mask, some = some | mask;
+      if (KGEN_UNLIKELY(in_place)) {  // the lanes that wait keep their inputs
+        Group kept;
+        load(kept, out1 + i), x1 = select(mask, kept, x1);
       }
-      streaming ? stream(out1 + i, x1) : store(out1 + i, x1);
+      streaming && !any(mask) ? stream(out1 + i, x1) : store(out1 + i, x1);
     }
-    if (queued) store(queue0 + queued, Pair<F32>(queue0[queued - 1]));
-    for (size_t k = 0; k < queued; k += Pair<F32>::lanes) {
-      Pair<F32> x0, x1;
-      load(x0, queue0 + k);
-      one_vector(kernel, x0, x1);
-      store(queue1 + k, x1);
-    }
-    for (size_t group = 0, k = 0; group < groups; k += packed(masks[group++])) {
-      const size_t start = starts[group];
-      Group x1 = float(0);
-      load(x1, out1 + start);
-      unpack(x1, masks[group], queue1 + k);
-      store(out1 + start, x1);
+    if (!any(some)) continue;
+
+    uint8_t waiting[most_groups];
+    size_t count = 0;
+    for (size_t group = 0; group < groups; ++group) waiting[count] = uint8_t(group), count += any(masks[group]);
+    for (size_t done = 0, taken = 0; done < count;) {
+      alignas(64) float queue0[most_lanes + Group::lanes + Pair<F32>::lanes];
+      alignas(64) float queue1[most_lanes + Group::lanes + Pair<F32>::lanes];
+      size_t queued = 0;
+      for (; taken < count && queued < most_lanes; queued += packed(masks[waiting[taken++]])) {
+        const size_t at = start + waiting[taken] * Group::lanes;
+        Group x;
+        load(x, in0 + at), pack(queue0 + queued, masks[waiting[taken]], x);
+      }
+      store(queue0 + queued, Pair<F32>(queue0[queued - 1]));
+      for (size_t k = 0; k < queued; k += Pair<F32>::lanes) {
+        Pair<F32> x0, x1;
+        load(x0, queue0 + k);
+        one_vector(kernel, x0, x1);
+        store(queue1 + k, x1);
+      }
+      for (size_t k = 0; done < taken; k += packed(masks[waiting[done++]])) {
+        const size_t at = start + waiting[done] * Group::lanes;
+        Group x1 = float(0);
+        load(x1, out1 + at);
+        unpack(x1, masks[waiting[done]], queue1 + k);
+        store(out1 + at, x1);
+      }
     }
   }
   if (streaming) finish_streaming();

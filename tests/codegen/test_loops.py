@@ -10,6 +10,7 @@ from codegen_programs import assert_same_bits, build
 
 from kgen.codegen.function import vector_function
 from kgen.codegen.heading import Heading
+from kgen.codegen.loops import Loops
 from kgen.codegen.ports import Access, Port
 from kgen.ir.dtypes import DTYPES, FLOAT32, FLOAT64
 from kgen.ir.evaluate import evaluate
@@ -50,6 +51,26 @@ def test_every_length_and_layout(target, dtype, tmp_path):
     for (_, got), want in zip(cases, expected, strict=True):
         assert_same_bits(got, want)
     assert not cases[-3][1].base[::2].any()
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("avx512", FLOAT32), ("avx2", FLOAT64)], ids=str)
+def test_a_kernel_in_stages_runs_in_place(target, dtype, tmp_path):
+    a, b = var("a", dtype), var("b", dtype)
+    early, is_low = rarely(a < -1, a * b, a + b), b < 0
+    middle = rarely(~(abs(early) < 3), chain(a * b, 20), chain(early, 12))
+    late = select(is_low, chain(middle, 12), select(is_low & (a < 0), early, b))
+    kernel = Kernel((a, b), (late, early), dtype, TARGETS[target])
+    assert len(Loops(kernel, [Port(dtype.name)] * 4).stages) > 2
+    cases = [
+        [normal(n, dtype.numpy, spread), normal(n + 1, dtype.numpy)[1:]]
+        for n in (40, 9000)
+        for spread in (0.1, 9)
+    ]
+    expected = [evaluate(kernel.outputs, {"a": a, "b": b}, kernel.target) for a, b in cases]
+    build(kernel, None, tmp_path)(*[[a, b, b, a] for a, b in cases])
+    for (a, b), (first, second) in zip(cases, expected, strict=True):
+        assert_same_bits(b, first)
+        assert_same_bits(a, second)
 
 
 @pytest.mark.parametrize("target", ["avx512", "avx2"])

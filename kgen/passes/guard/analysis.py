@@ -16,7 +16,7 @@ from kgen.ir.ranges import Range, analyse
 from kgen.numerics import balls
 from kgen.passes.guard.calls import called
 from kgen.passes.guard.drift import Drift
-from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
+from kgen.passes.guard.estimate import Arithmetic, Estimate, Excuses, all_of
 from kgen.passes.guard.terms import Terms
 from kgen.plan.expand import expand
 from kgen.plan.steps import choice
@@ -95,10 +95,9 @@ class Analysis:
             trusted = y.size * (_TRUSTED / rules.roundoff / roundoffs)
             unit = select(moved > size, maximum(minimum(moved, trusted), size), size)
         excuse = error < m.fma(unit, (roundoffs - own) / weight, floor / 16 / rules.roundoff / weight)
-        check = rules.excused(plain, excuse & self._are_waves_sharp(formula) if drifts else excuse)
-        if drifts and check in rules.stricter:
-            rules.without_drift[check] = plain
-        return y.checks | {check}
+        if drifts:
+            return y.checks | {rules.excused(plain, excuse & self._are_waves_sharp(formula), Excuses.DRIFT)}
+        return y.checks | {rules.excused(plain, excuse)}
 
     def _with_levers(self, formula: Node, size: Node) -> Node:
         """The larger of `size` and a part of the drift that is cheap, and holds however much cancels."""

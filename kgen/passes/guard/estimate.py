@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import reduce
 from operator import and_
 
@@ -19,6 +20,14 @@ from kgen.passes.guard.terms import Terms
 from kgen.targets.machine import Machine
 
 NO_CHECKS: frozenset[Node] = frozenset()
+
+
+class Excuses(IntEnum):
+    """Reasons to pass a check that has failed, by what they cost."""
+
+    NONE = 0
+    CHEAP = 1  # such as an exact zero
+    DRIFT = 2
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,7 @@ class Arithmetic:
         self._largest_underflow = 2.0 ** (-72 if single else -500)
         self.never = truth(False, m.dtype)
         self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant
-        self.stricter: dict[Node, Node] = {}  # for some checks, a cheaper one that leaves out a rare excuse
-        self.without_drift: dict[Node, Node] = {}  # those of them whose excuse is a costly one
+        self.stricter: dict[Node, tuple[Node, Excuses]] = {}  # some checks without their excuse, and its kind
         self.ratios: dict[Node, tuple[Node, Node, float]] = {}  # checks that error / size is below a limit
 
     def upper_bound(self, check: Node) -> Node:
@@ -77,13 +85,13 @@ class Arithmetic:
 
     def ratio_below(self, error: Node, size: Node, limit: float) -> Node:
         check = error < size * limit
-        if check.op is Op.LT:
+        if check.op is Op.LT and 0 < limit < math.inf:
             self.ratios[check] = error, size, limit
         return check
 
-    def excused(self, check: Node, excuse: Node) -> Node:
+    def excused(self, check: Node, excuse: Node, kind: Excuses = Excuses.CHEAP) -> Node:
         if (either := check | excuse).op is Op.OR and either is not excuse:
-            self.stricter[either] = check
+            self.stricter[either] = check, kind
         return either
 
     def exact(self, value: Node, span: Range) -> Estimate:

@@ -13,21 +13,21 @@ from functools import partial, reduce
 
 from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
-from kgen.passes.guard.estimate import Arithmetic, all_of
+from kgen.passes.guard.estimate import Arithmetic, Excuses, all_of
 
 
 def screen(
     checks: Iterable[Node],
     rules: Arithmetic,
-    stricter: Mapping[Node, Node],
+    weighed: Excuses,
     varying: str,
     computed: Collection[Node],
 ) -> Node:
-    """A mask that holds only where all `checks` do. Some give way to `stricter` ones, which cost less.
+    """A mask that holds only where all `checks` do. Excuses dearer than those `weighed` are left out.
 
     `computed` has the nodes that the results need anyway.
     """
-    return _Screen(rules, stricter, varying, computed).mask(checks)
+    return _Screen(rules, weighed, varying, computed).mask(checks)
 
 
 @dataclass
@@ -45,7 +45,7 @@ class _Demands:
 @dataclass
 class _Screen:
     rules: Arithmetic
-    stricter: Mapping[Node, Node]
+    weighed: Excuses
     varying: str
     computed: Collection[Node]
 
@@ -61,7 +61,8 @@ class _Screen:
         """`given` has the masks whose values are known here."""
         found, pending, seen = _Demands(), list(checks), set()
         while pending:
-            check = self.stricter.get(check := pending.pop(), check)
+            strict, excuse = self.rules.stricter.get(check := pending.pop(), (check, Excuses.NONE))
+            check = strict if excuse > self.weighed else check
             if check in seen or _value_of(check, given):
                 continue
             seen.add(check)
@@ -108,7 +109,8 @@ class _Screen:
             low = max(floor, 256.0 ** math.ceil(math.log(low, 256)))  # few offsets, for few registers
             return apply(Op.INT_SUB, number, m.const(low)), low
 
-        signed, unsigned = [], []
+        signed: list[Node] = []
+        unsigned: list[Node] = []
         for (error, size), limit in asked.ratios.items():
             if limit < sure.ratios.get((error, size), math.inf):
                 sure.ratios[error, size] = limit
@@ -128,8 +130,8 @@ class _Screen:
             signed.append(abs(self._joined(unsigned)))
         for mask, checks in asked.unless.items():
             here = {**given, mask: False}
-            word, others = self._word(self._sorted(checks, here), here, sure)
-            signed += [select(mask, 0, word)] if word else []
+            inner, others = self._word(self._sorted(checks, here), here, sure)
+            signed += [select(mask, 0, inner)] if inner else []
             masks += [mask | all_of(others, m)] if others else []
         return (self._joined(signed) if signed else None), masks
 

@@ -12,23 +12,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32, FLOAT64
-from kgen.ir.graph import walk
 from kgen.ir.node import Node, select, truth
 from kgen.ir.ranges import Range
-from kgen.passes.guard.attempts import Attempt, Attempts, Task, narrowed
-from kgen.passes.guard.estimate import Arithmetic, all_of
-from kgen.passes.guard.screen import screen
-from kgen.passes.guard.trial import Trial
+from kgen.passes.guard.attempts import Attempt, Attempts, Task
+from kgen.passes.guard.trial import screening
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
 from kgen.wide.program import DECIDED, IMPRECISE
-
-_QUEUE = 40  # what it costs to queue a vector's worth of lanes, in operations
-_WIDER = 2.2  # the cost of working in float64, over that of float32
 
 
 @dataclass(frozen=True)
@@ -59,8 +52,7 @@ def guarded_tasks(
             for i, task in enumerate(tasks)
             if bool(task.contract.order) is is_derivative and not task.factor
         ]
-        own = group and _screened([ways.quick(i) for i in group], m, ranges, varying)
-        if own and own.cost > _WIDER * own.least_work:
+        if group and screening([ways.quick(i) for i in group], m, ranges, varying).is_futile:
             starts_wide = [is_wide or i in group for i, is_wide in enumerate(starts_wide)]
     first = [ways.in_float64(i) if is_wide else ways.quick(i) for i, is_wide in enumerate(starts_wide)]
     sure = [attempt.is_sure(m) for attempt in first]
@@ -87,45 +79,8 @@ def guarded_tasks(
     narrow = [i for i in doubtful if m.dtype is FLOAT32 and not starts_wide[i]]
     rerun("float64", ways.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
     paths["wide balls"] = mask = reduce(or_, [state > DECIDED for state in states.values()])
-    doubt = ~_screened([first[i] for i in doubtful], m, ranges, varying).mask
+    doubt = ~screening([first[i] for i in doubtful], m, ranges, varying).mask
     for i, result in zip(doubtful, ways.wide(doubtful, [*states.values()]), strict=True):
         careful = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
         outputs[i] = m.rarely(doubt, careful, outputs[i])
     return Guarded(outputs, paths)
-
-
-class _Screens(NamedTuple):
-    """The mask of the lanes that need not be queued, and what is expected to go with it."""
-
-    mask: Node
-    cost: float  # in operations for each vector, queued lanes included
-    least_work: int  # with the strictest mask, and nothing queued
-
-
-def _screened(
-    attempts: Sequence[Attempt], m: Machine, ranges: Mapping[Node, Range], varying: str
-) -> _Screens:
-    """The hot loop weighs none of the checks' excuses, the cheap ones or all, whichever promises most."""
-    groups: dict[Arithmetic, set[Node]] = {}
-    for attempt in attempts:
-        groups.setdefault(attempt.rules, set()).update(attempt.checks)
-    values = [attempt.value for attempt in attempts]
-    computed, trial = set(walk(values)), Trial(values, m, ranges, varying)
-    masks = [
-        all_of(
-            [
-                narrowed(screen(checks, rules, waived(rules), varying, computed), m)
-                for rules, checks in groups.items()
-            ],
-            m,
-        )
-        for waived in (lambda rules: rules.stricter, lambda rules: rules.without_drift, lambda rules: {})
-    ]
-    sure = all_of([attempt.is_sure(m) for attempt in attempts], m)
-    *queued, unsure = trial.failures([*masks, sure])
-    least, again = trial.work(masks[:1]), _QUEUE + trial.work([sure])
-    costs = [
-        trial.work([mask]) + share * again + min(share, unsure * m.target.lanes(m.dtype)) * _WIDER * least
-        for mask, share in zip(masks, queued, strict=True)
-    ]
-    return _Screens(masks[costs.index(min(costs))], min(costs), least)

@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,37 +13,70 @@ from kgen.ir.graph import walk
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
+from kgen.passes.guard.attempts import Attempt, narrowed
+from kgen.passes.guard.estimate import Arithmetic, Excuses, all_of
+from kgen.passes.guard.screen import screen
 from kgen.targets.machine import Machine
 
 _POINTS = 256
+_QUEUE = 40  # what it costs to queue a vector's worth of lanes, in operations
+_WIDER = 2.2  # the cost of working in float64, over that of float32
 
 
-class Trial:
-    """Some results on everyday inputs. `varying` is the operand that takes either sign."""
+class Screening(NamedTuple):
+    mask: Node  # of the lanes that need not be queued
+    is_futile: bool  # whether so many lanes fail that it is quicker to work in float64 from the start
 
-    def __init__(
-        self, values: Sequence[Node], m: Machine, ranges: Mapping[Node, Range], varying: str
-    ) -> None:
-        self._values, self._m, self._ranges, self._varying = values, m, ranges, varying
 
-    def failures(self, masks: Sequence[Node]) -> list[float]:
-        """For each mask, the share of the inputs with finite results at which it does not hold."""
-        roots = [*masks, *self._values]
-        names = frozenset().union(*(root.variables for root in roots))
-        points = {n: _everyday(n, self._ranges.get(var(n), Range()), n == self._varying) for n in names}
-        results = [np.broadcast_to(each, _POINTS) for each in evaluate(roots, points, self._m.target)]
-        is_inside = np.isfinite(results[len(masks) :]).all(axis=0)
-        is_inside |= not is_inside.any()
-        return [float((~held[is_inside]).mean()) for held in results[: len(masks)]]
+def screening(
+    attempts: Sequence[Attempt], m: Machine, ranges: Mapping[Node, Range], varying: str
+) -> Screening:
+    """The hot loop weighs none of the checks' excuses, the cheap ones or all, whichever promises most.
 
-    def work(self, masks: Iterable[Node]) -> int:
-        """The operations of the results and these masks, where one on wider lanes counts twice."""
-        nodes = walk([*self._values, *masks])
-        needed = {*self._values, *masks}
-        for node in reversed(nodes):
-            if node in needed:
-                needed.update(node.args[::2] if node.op is Op.RARELY else node.args)
-        return sum(1 + (node.dtype is not self._m.dtype) for node in needed if node.args)
+    `varying` is the operand that is least likely to be uniform, and is tried with either sign.
+    """
+    groups: dict[Arithmetic, set[Node]] = {}
+    for attempt in attempts:
+        groups.setdefault(attempt.rules, set()).update(attempt.checks)
+    values = [attempt.value for attempt in attempts]
+    computed = set(walk(values))
+    masks = [
+        all_of(
+            [narrowed(screen(each, rules, weighed, varying, computed), m) for rules, each in groups.items()],
+            m,
+        )
+        for weighed in Excuses
+    ]
+    sure = all_of([attempt.is_sure(m) for attempt in attempts], m)
+    *queued, unsure = _failures([*masks, sure], values, m, ranges, varying)
+    *work, careful = (_operations([*values, mask], m) for mask in (*masks, sure))
+    wider, rerun = _WIDER * work[0], unsure * m.target.lanes(m.dtype)
+    costs = [
+        own + share * (_QUEUE + careful) + min(share, rerun) * wider
+        for own, share in zip(work, queued, strict=True)
+    ]
+    return Screening(masks[costs.index(min(costs))], min(costs) > wider)
+
+
+def _failures(
+    masks: Sequence[Node], values: Sequence[Node], m: Machine, ranges: Mapping[Node, Range], varying: str
+) -> list[float]:
+    """For each mask, the share of the inputs with finite `values` at which it does not hold."""
+    names = frozenset().union(*(root.variables for root in (*masks, *values)))
+    points = {name: _everyday(name, ranges.get(var(name), Range()), name == varying) for name in names}
+    results = [np.broadcast_to(each, _POINTS) for each in evaluate([*masks, *values], points, m.target)]
+    is_inside = np.isfinite(results[len(masks) :]).all(axis=0)
+    is_inside |= not is_inside.any()
+    return [float((~held[is_inside]).mean()) for held in results[: len(masks)]]
+
+
+def _operations(roots: Sequence[Node], m: Machine) -> int:
+    """On the usual path. One on wider lanes counts twice."""
+    needed = set(roots)
+    for node in reversed(walk(roots)):
+        if node in needed:
+            needed.update(node.args[::2] if node.op is Op.RARELY else node.args)
+    return sum(1 + (node.dtype is not m.dtype) for node in needed if node.args)
 
 
 def _everyday(name: str, span: Range, is_signed: bool) -> Floats:
