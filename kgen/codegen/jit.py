@@ -17,8 +17,6 @@ from kgen.ir.dtypes import FLOAT64, DType
 from kgen.ir.kernel import Kernel
 from kgen.ir.target import Target
 
-_MOST_NAMED_ARRAYS = 64  # more are looped over
-
 
 def jit_source(kernel: Kernel, ports: Sequence[Port] | None, heading: Heading) -> str:
     """Defines `kgen_loop(operands, strides, n)`. `ports` default to arrays of the kernel's own type."""
@@ -76,7 +74,7 @@ def steps_source(name: str, target: Target) -> str:
 def _run_definitions(loops: Loops, name: str, dtype: DType) -> list[str]:
     """`run(operands, strides, n)` for the kernel `name`, and what it calls."""
     arrays = [operand for operand in loops.operands if operand.role != "uniform"]
-    if len(arrays) <= _MOST_NAMED_ARRAYS:
+    if loops.names_arrays:
         return [*loops.map_definitions(), render("strided.cpp.j2", name=name, loops=loops)]
     alike = groupby(loops.operands, lambda operand: (operand.role, operand.element))
     groups = [list(group) for (role, _), group in alike if role != "uniform"]

@@ -13,6 +13,7 @@ from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 
 _LIGHT_KERNEL = 12  # operations; up to here the cache is the limit, and prefetching helps
+_MOST_NAMED_ARRAYS = 64  # more are looped over
 _SHORT_KERNEL = 32  # operations; up to here, interleaved vectors hide the latency
 _WIDE_KERNEL = 1000  # operations; so many have enough that are independent
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
@@ -45,6 +46,7 @@ class Loops:
         self.scalar = C_TYPES[kernel.dtype.name]
         self._kernel = kernel
         self._arrays = [operand for operand in self.operands if operand.role != "uniform"]
+        self.names_arrays = len(self._arrays) <= _MOST_NAMED_ARRAYS
         # Narrower storage is converted a whole vector of floats at a time.
         narrow = self.scalar == "double" and any(array.element != "double" for array in self._arrays)
         self._least_vectors = 2 if narrow else 1
@@ -57,7 +59,7 @@ class Loops:
         self._defers = not all(branch.is_short for branch in branches)
         self._is_long = self._operations > (_LONG_GUARDED_KERNEL if kernel.programs else _LONG_KERNEL)
         self.stages: list[Stage] = []
-        if not self._is_long and _SHORT_KERNEL < self._operations < _WIDE_KERNEL:
+        if self.names_arrays and not self._is_long and _SHORT_KERNEL < self._operations < _WIDE_KERNEL:
             cut = stages(usual_path(kernel, known), known)
             self.stages = cut if len(cut) > 1 else []
         self._singly = self._defers and (bool(kernel.programs) or self._is_long)

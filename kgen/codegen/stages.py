@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kgen.codegen.schedule import Branch, Step, operands, schedule
+from kgen.codegen.schedule import Branch, Step, operands, results, schedule
 from kgen.ir.node import Node
 from kgen.targets.cost import latency
 
@@ -28,7 +28,7 @@ class Stage:
 def stages(roots: Sequence[Node], known: Container[Node]) -> list[Stage]:
     """The last stage gives the `roots`."""
     left = schedule(roots, known)
-    maker = {node: step for step in left for node in _results(step)}
+    maker = {node: step for step in left for node in results(step)}
     users: dict[Step, list[Step | None]] = defaultdict(list)  # None stands for the caller
     for user, needed in [*((step, operands(step)) for step in left), (None, roots)]:
         for node in filter(maker.__contains__, needed):
@@ -45,15 +45,11 @@ def stages(roots: Sequence[Node], known: Container[Node]) -> list[Stage]:
         taken = _narrowest(left, users, early, late)
         own, left = [step for step in left if step in taken], [step for step in left if step not in taken]
         needed_later = {*roots, *(node for step in left for node in operands(step))}
-        gives = [node for step in own for node in _results(step) if node in needed_later]
+        gives = [node for step in own for node in results(step) if node in needed_later]
         cut.append(Stage(_among(done, (n for step in own for n in operands(step))), tuple(gives)))
         done.update(gives)
     takes = _among(done, [*(node for step in left for node in operands(step)), *roots])
     return [*(stage for stage in cut if stage.gives), Stage(takes, tuple(roots))]
-
-
-def _results(step: Step) -> Sequence[Node]:
-    return step.nodes if isinstance(step, Branch) else (step,)
 
 
 def _among(wanted: Container[Node], nodes: Iterable[Node]) -> tuple[Node, ...]:
@@ -80,7 +76,7 @@ def _narrowest(
         room[b].setdefault(a, 0)
 
     for step in (step for step in steps if step not in late):
-        connect(step, (step, "value"), sum(1 + node.is_condition for node in _results(step)))
+        connect(step, (step, "value"), sum(1 + node.is_condition for node in results(step)))
         if step in early:
             connect("source", step)
         for user in users[step]:
