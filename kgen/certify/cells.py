@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kgen.certify.contract import Contract, ulp
+from kgen.certify.effort import Effort
 from kgen.certify.enclosure import Enclosure, down
 from kgen.certify.residual import FEW, Modeller, Residual, relative_unit
 from kgen.certify.rounding import Analysis
@@ -72,9 +73,11 @@ class Prover:
         m: Machine,
         contract: Contract,
         marks: Collection[float],
+        effort: Effort,
     ) -> None:
         self._claim, self._function, self._identical, self._contract = claim, function, identical, contract
         self._m, self._marks, self._dtype = replace(m, relaxed=claim.relaxed), marks, m.dtype
+        self._effort = effort
         # A program that is the function gives NaN where that is undefined. Of the others, only NaN does.
         self._gives_nan = claim.program.number != claim.program.number
         self._outside = [
@@ -91,7 +94,9 @@ class Prover:
         if not len(low):
             return Cells.joined([])
         if not self._identical and not self._gives_nan:
-            modeller = Modeller(self._function, as_formula(self._claim.program), self._contract, self._marks)
+            modeller = Modeller(
+                self._function, as_formula(self._claim.program), self._contract, self._marks, self._effort
+            )
             self._models = modeller.models(
                 low, high, {k: each[self._rows] for k, each in self._claim.parameters.items()}
             )
@@ -141,6 +146,8 @@ class Prover:
 
     def _errors(self, low: Floats, high: Floats, places: NDArray[np.intp]) -> Floats:
         program, contract, x = self._claim.program, self._contract, Enclosure(low, high)
+        if not self._effort.pays_for_rounding(program, len(low)):
+            return np.full(len(low), np.inf)
         rows = self._rows[places]
         variables = {name: Enclosure.point(column[rows]) for name, column in self._claim.parameters.items()}
         analysis = Analysis([var("x", self._dtype), program, *self._outside], variables | {"x": x}, self._m)

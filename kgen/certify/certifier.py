@@ -15,6 +15,7 @@ import numpy as np
 from kgen.certify import calls
 from kgen.certify.cells import Cells, Prover
 from kgen.certify.contract import Contract
+from kgen.certify.effort import Effort
 from kgen.certify.points import Points
 from kgen.certify.residual import FEW
 from kgen.ir.dtypes import Floats
@@ -66,6 +67,7 @@ class Certifier:
         self.points = Points(function, m, contract)
         self._marks = {0.0, *marks}
         self.cells = 0  # how many it has bounded, as a measure of its work
+        self.effort = Effort()
         self._tested: dict[tuple[Provable, Symmetry | None, bool], list[tuple[Range, Cells, Cells]]] = {}
 
     def certify(self, plan: Plan) -> list[Finding]:
@@ -169,10 +171,10 @@ class Certifier:
             if error := self.promises(method):
                 yield Cells(np.array([low]), np.array([high]), np.array([error]))
             else:
-                yield Prover(claim, self.function, identical, m, contract, marks).cells()
+                yield Prover(claim, self.function, identical, m, contract, marks, self.effort).cells()
             if symmetry and not exactly_so:
                 mirrored = replace(claim, program=symmetry.mirror(claim.program, var("x", m.dtype), m, early))
-                yield Prover(mirrored, opposite, False, m, contract, marks).cells()
+                yield Prover(mirrored, opposite, False, m, contract, marks, self.effort).cells()
 
     def promises(self, method: Provable) -> float | None:
         """The error of a bare call, if it is small enough. Its record answers for it at every float."""

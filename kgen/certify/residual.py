@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from kgen.certify import far
 from kgen.certify.contract import Contract, ulp
+from kgen.certify.effort import Effort
 from kgen.certify.taylor import Expansion, Jet, NotSmoothError, factored
 from kgen.ir.dtypes import Floats
 from kgen.ir.graph import walk
@@ -115,9 +116,11 @@ _Attempt: TypeAlias = tuple[Model, list[float]]  # with where to cut the cell, i
 class Modeller:
     """Cuts intervals into cells on which `function - fit` has a sharp model. Both are formulas in `x`."""
 
-    def __init__(self, function: Node, fit: Node, contract: Contract, marks: Collection[float]) -> None:
+    def __init__(
+        self, function: Node, fit: Node, contract: Contract, marks: Collection[float], effort: Effort
+    ) -> None:
         self._function, self._fit, self._contract, self._marks = function, fit, contract, marks
-        self._dtype = contract.dtype
+        self._dtype, self._effort = contract.dtype, effort
 
     def models(self, low: Floats, high: Floats, parameters: Mapping[str, Floats]) -> Models:
         special = any(node.op is Op.CALL and node.value.in_units for node in walk([self._function]))
@@ -129,6 +132,8 @@ class Modeller:
             inner, outer = sorted((abs(first), abs(last)))
             model, cuts = Model(first, last), list[float]()
             only_far = endless and (outer > 4 * max(inner, 1) or inner > 2.0**30)
+            if budget > 0 and not self._effort.pays_for_model(self._function):
+                budget = 0
             if budget > 0 and (only_far or (endless and inner > 1024)):
                 (model, cuts), budget = self._far(first, last), budget - 1
             if budget > 0 and model.remainder == math.inf and (not only_far or self._polynomial(first, last)):

@@ -56,7 +56,7 @@ class Survey:
     @property
     def is_spent(self) -> bool:
         """Whether the search has had its time. That is counted in cells, so that every host agrees."""
-        return self.certifier.cells > _MOST_CELLS
+        return self.certifier.cells > _MOST_CELLS or self.certifier.effort.is_spent
 
     def curve(self, points: list[Any]) -> list[Any]:
         return self.reference.at({"x": points})
@@ -94,6 +94,8 @@ class Survey:
                 (claim.low[:, None] <= self.x[everyday]) & (self.x[everyday] <= claim.high[:, None])
             )
             here = everyday[columns]
+            if not self.certifier.effort.pays_for_rounding(claim.program, len(here)):
+                return self.x[everyday], np.full(len(everyday), np.inf)
             variables = {name: column[rows] for name, column in claim.parameters.items()} | {
                 "x": self.x[here]
             }

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import kgen
-from kgen.codegen import jit, parts
+from kgen.codegen import loops, parts
+from kgen.ir.dtypes import FLOAT64
 from kgen.runtime import cache, library
+from kgen.runtime.lowering import lowered
 
 rng = np.random.default_rng(0)
 
@@ -39,7 +41,7 @@ def test_ports_that_are_looped_over(monkeypatch):
     x, y, z = rng.normal(size=(7, 74))[:, ::-2], rng.normal(size=37).astype("f4"), rng.normal(size=(7, 1))
     dy, usual = tuple(rng.normal(size=(3, 7, 37))), kgen.activation(awkward)
     values, gradients = usual(x, y, z), usual.vjp(dy, x, y, z)
-    monkeypatch.setattr(jit, "_MOST_NAMED_ARRAYS", 0)
+    monkeypatch.setattr(loops, "_MOST_NAMED_ARRAYS", 0)
     f = afresh(monkeypatch, "looped")
     assert "Span::V" in f.source()
     for got, expected in zip(f.vjp(dy, x, y, z), gradients, strict=True):
@@ -51,3 +53,11 @@ def test_hundreds_of_outputs():
     x, y = rng.integers(-99, 99, (2, 21)).astype(np.float32)
     f = kgen.activation(lambda x, y: [x * k + y for k in range(200)])
     np.testing.assert_array_equal(f(x, y), [x * k + y for k in range(200)])
+
+
+def test_a_function_too_long_to_prove_is_guarded_and_right():
+    f = kgen.activation(lambda x: sum(kgen.sin(k * x) / k for k in range(1, 40, 2)))
+    x = rng.uniform(0.1, 3, 100)
+    expected = sum(np.sin(k * x) / k for k in range(1, 40, 2))
+    np.testing.assert_allclose(f(x), expected, rtol=1e-13)
+    assert "guarded" in str(lowered(f.request(dtype=FLOAT64))[1])
