@@ -3,7 +3,6 @@
 from kgen.errors import KgenError
 from kgen.ir.dtypes import FLOAT32
 from kgen.ir.target import Target
-from kgen.runtime.lowering import lowered, warn_if_it_misses
 from kgen.stream.graph import Graph
 from kgen.stream.layers.protocol import LINE, Function, Site, padded
 from kgen.stream.schedule import Buffer, Schedule, Step, Term
@@ -63,8 +62,7 @@ class Design:
 
     def warn_of_misses(self, target: Target) -> list[str]:
         """Like exported code, a model has no last resort for an activation's hardest inputs."""
-        misses = [warn_if_it_misses(each.request(target), each.activation.name) for each in self.functions]
-        return [miss for miss in misses if miss]
+        return [miss for function in self.functions if (miss := function.warn_of_miss(target))]
 
     def body(self, target: Target, namespace: str) -> str:
         """The text of `namespace::Network`, which follows `shared_body` in the target's namespace."""
@@ -76,7 +74,7 @@ class Design:
         functions: list[str] = []
         prelude: dict[str, None] = {}
         for function, name in self.functions.items():
-            kernel, _ = lowered(function.request(target))
+            kernel = function.kernel(target)
             prelude |= dict.fromkeys(standalone_prelude(kernel))
             functions.append(vector_function(kernel, name, Heading(function.activation.name)))
         return render(
@@ -107,7 +105,7 @@ class Design:
 def shared_body(target: Target) -> str:
     from kgen.codegen.templating import render
 
-    return render("stream/shared.cpp.j2", lanes=target.lanes(FLOAT32), registers=target.registers)
+    return render("stream/shared.cpp.j2", lanes=target.lanes(FLOAT32), target=target)
 
 
 def _history(buffer: Buffer) -> str:

@@ -63,14 +63,18 @@ template <class Layers> struct Network {
 
   // While `settling`, each history is filled with its newest sample before it is read.
   KGEN_OUTLINE void process(const float* x, float* y, size_t n, bool settling = false) {
+    const bool may_borrow = !remembers && x != y && input_gain == 1 && skip == 0;
     if (outputs > inputs && x == y && n > chunk)  // in place, the outputs would overtake the inputs
       x = static_cast<const float*>(memmove(y + n * (outputs - inputs), x, n * inputs * sizeof(float)));
     const FlushToZero flushing(remembers);
     for (size_t t = 0; t < n; t += chunk) {
       const size_t count = least(chunk, n - t);
       float* const result = outputs % lanes == 0 ? y + t * outputs : output;
-      take(x + t * inputs, count);
-      layers.run(delay, input, result, count, settling);
+      // Finite input is read where it lies, if enough follows it for the loops to read beyond.
+      const float* const given = x + t * inputs;
+      const bool borrows = may_borrow && (n - t - count) * inputs >= 4 * lanes && is_plain(given, count * inputs);
+      if (!borrows) take(given, count);
+      layers.run(delay, borrows ? given : input, result, count, settling);
       give(result, y + t * outputs, count);
     }
     flushing.restore();
@@ -99,6 +103,18 @@ template <class Layers> struct Network {
       memcpy(start, y, sizeof y);
     }
     return false;
+  }
+
+  // False if a float is not finite, and perhaps if some are huge.
+  KGEN_INLINE static bool is_plain(const float* x, size_t count) {
+    F32 sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+    for (size_t i = 0; i < count; i += 4 * lanes) {
+      KGEN_EACH for (size_t v = 0; v < 4; ++v) {
+        fetch_ahead<F32>(x + i + v * lanes);
+        sums[v] = sums[v] + vector_at(x + i + v * lanes);
+      }
+    }
+    return all(finite_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])));
   }
 
   KGEN_INLINE void take(const float* x, size_t n) {

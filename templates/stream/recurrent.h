@@ -26,7 +26,7 @@ template <size_t In, size_t Size, class Cell, bool Primed = false> struct Recurr
       const size_t slot = Cell::slots[row / Size], group = row % Size / lanes;
       const size_t width = group == groups - 1 ? Slots<last_units>::width : lanes;
       const size_t place = group * Cell::gates * lanes + slot * width + row % Size % lanes;
-      const float scale = slot == Cell::candidate ? 1 : Cell::gate_scale;
+      const float scale = Cell::scales[slot];
       from_input.template set_row<Stored<In>>(place, flat + row * In, scale);
       from_state.template set_row<typename Either<large, Stored<Size>, Held>::Type>(place, flat + rows * In + row * Size, scale);
       input_bias[place] = scale * (slot < Cell::merged ? biases[row] + biases[rows + row] : biases[row]);

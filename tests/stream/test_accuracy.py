@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from stream_models import dense, exact, lstm
+from stream_models import dense, exact, gru, lstm, signal
 
 from kgen import activations
 from kgen.ir.evaluate import evaluate
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import runnable_targets
 from kgen.stream import LSTM, Model
+from kgen.stream.layers.gates import SATURATED, WeightedTanh
 from kgen.targets.records import TARGETS
 
 
@@ -26,6 +27,29 @@ def residual(**functions):
 def test_a_long_memory_stays_accurate(target, monkeypatch):
     monkeypatch.setenv("KGEN_TARGET", target.name)
     assert residual() < -120
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=str)
+@pytest.mark.parametrize("units", [4, 256], ids=["latency", "throughput"])
+def test_a_weighted_tanh_keeps_its_digits_and_saturates(target, units):
+    kernel = WeightedTanh(cell=(4, 1, units)).kernel(target)
+    size = np.geomspace(1e-20, SATURATED, 200_000, dtype=np.float32)
+
+    def weighted(gain, offset):
+        operands = {"size": size, "gain": np.full_like(size, gain), "offset": np.full_like(size, offset)}
+        return evaluate(kernel.outputs, operands, target)[0]
+
+    want, gates = np.tanh(size.astype(float)), np.array([weighted(0.5, 0.5), weighted(-0.5, 0.5)])
+    np.testing.assert_allclose(weighted(-0.7, 0), np.float32(-0.7) * want, rtol=5 * 2.0**-24)
+    np.testing.assert_allclose(gates, [0.5 + want / 2, 0.5 - want / 2], rtol=0, atol=3 * 2.0**-24)
+    assert gates.max() == gates[0, -1] == 1 and abs(gates[1, -1]) < 2.0**-26
+
+
+@pytest.mark.parametrize("cell", [lstm(1, 20), gru(1, 70)], ids=repr)
+def test_saturated_gates_give_the_exact_result(cell):
+    layers = [type(cell)(1e4 * cell.weight_ih, cell.weight_hh, cell.bias_ih), dense(cell.outputs, 1)]
+    x = np.sign(signal(200, 1)) * np.geomspace(1, 1e12, 200, dtype=np.float32)[:, None]
+    np.testing.assert_allclose(Model(layers).process(x), exact(layers, x), atol=1e-6)
 
 
 def test_that_a_loose_gate_would_show():

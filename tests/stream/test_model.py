@@ -89,6 +89,17 @@ def test_samples_that_are_not_finite_are_read_as_zero(layers):
     np.testing.assert_array_equal(copy.copy(model).process(dirty), model.process(clean))
 
 
+@pytest.mark.parametrize("inputs", [1, 5, 16])
+@pytest.mark.parametrize("bad", [np.nan, -np.inf])
+def test_a_long_block_is_checked_at_every_place(inputs, bad):
+    """A model without state reads plain input where it lies."""
+    model, clean = Model([dense(inputs, 16)]), signal(160, inputs)
+    for place in range(0, clean.size, 7):
+        dirty = clean.copy()
+        dirty.flat[place], clean.flat[place] = bad, 0
+        np.testing.assert_array_equal(model.process(dirty), model.process(clean))
+
+
 def test_huge_samples_do_not_ruin_the_state():
     layers = [Dense([[4], [-4]]), *PEDAL]
     x = np.concatenate([[3e38, -3e38], X])

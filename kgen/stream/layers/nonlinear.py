@@ -16,12 +16,12 @@ from kgen.stream.layers.protocol import Function, Layer, Role, Site, single, una
 
 
 @activation(name="exp")
-def _exp(x: Any) -> Any:
+def exp(x: Any) -> Any:
     return DSL["exp"](x)
 
 
 @activation(name="log")
-def _log(x: Any) -> Any:
+def log(x: Any) -> Any:
     return DSL["log"](x)
 
 
@@ -123,7 +123,7 @@ class Softmax(Layer):
         self.log = log
 
     def cpp_type(self, site: Site) -> str:
-        names = [site.name(Function(f, f.required)) for f in ((_exp, _log) if self.log else (_exp,))]
+        names = [site.name(Function(f, f.required)) for f in ((exp, log) if self.log else (exp,))]
         return f"Softmax<{site.inputs}, {', '.join(names)}>"
 
     def __eq__(self, other: object) -> bool:

@@ -10,8 +10,9 @@ from kgen.api.activation import Activation
 from kgen.api.stored import stored_as
 from kgen.errors import KgenError
 from kgen.ir.dtypes import FLOAT32
-from kgen.ir.kernel import Request
+from kgen.ir.kernel import Kernel, Request
 from kgen.ir.target import Target
+from kgen.runtime.lowering import lowered, warn_if_it_misses
 from kgen.stream.arrays import Floats
 
 LINE = 16  # floats in a cache line
@@ -32,15 +33,21 @@ class Function:
 
     activation: Activation
     operands: tuple[str, ...]
-    gates: int = 0  # and `units`, of the recurrent layer that it is part of
-    units: int = 0
+    cell: tuple[int, int, int] = (0, 0, 0)  # the gates, inputs and units of the layer that it is part of
 
     def request(self, target: Target) -> Request:
         """A small cell waits on its activations. Larger ones, and other layers, have more to do meanwhile."""
-        vectors = self.gates * -(-self.units // target.lanes(FLOAT32))
+        gates, inputs, units = self.cell
+        products = gates * -(-units // target.lanes(FLOAT32)) * (inputs + units)
         return self.activation.request(
-            self.operands, target=target, latency=0 < vectors < target.registers / 2
+            self.operands, target=target, latency=0 < products < 16 * target.registers
         )
+
+    def kernel(self, target: Target) -> Kernel:
+        return lowered(self.request(target))[0]
+
+    def warn_of_miss(self, target: Target) -> str | None:
+        return warn_if_it_misses(self.request(target), self.activation.name)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from kgen import activations
 from kgen.api.activation import Activation
 from kgen.errors import KgenError
 from kgen.stream.arrays import Floats, check_shape, checked, checked_bias
+from kgen.stream.layers.gates import GatePower, WeightedTanh
 from kgen.stream.layers.protocol import LINE, Function, Role, Site, Sized, padded, unary
 
 MAX_UNITS = 1024
@@ -58,11 +59,19 @@ class Recurrent(Sized):
         return (weights + self.carried * (2 + LONGEST_DELAY)) * padded(outputs) + 5 * LINE
 
     def cpp_type(self, site: Site) -> str:
-        def name(f: Activation) -> str:
-            return site.name(Function(f, f.required, self.gates, self.outputs))
+        sizes = self.gates, self.inputs, self.outputs
 
-        is_logistic = self.gate == activations.sigmoid
-        gate = f"Logistic<{name(activations.tanh)}>" if is_logistic else f"Gate<{name(self.gate)}>"
+        def name(f: Activation) -> str:
+            if f == activations.tanh:
+                return f"Tanh<{site.name(WeightedTanh(cell=sizes))}>"
+            return f"Weighted<{site.name(Function(f, f.required, sizes))}>"
+
+        if self.gate == activations.sigmoid:
+            gate = (
+                f"Sigmoid<{self.gates}, {self.outputs}, {name(activations.tanh)}, {site.name(GatePower())}>"
+            )
+        else:
+            gate = name(self.gate)
         cell = f"{'Lstm' if self.gates == 4 else 'Gru'}<{gate}, {name(self.activation)}>"
         return (
             f"Recurrent<{self.inputs}, {self.outputs}, {cell}{', true' * (self.initial_state is not None)}>"
