@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cffi
 import numpy as np
+import torch
 from formulas import activation
 from harness import SIZES, Table, checked, micro, options, prepare, race
 
@@ -16,16 +17,48 @@ import kgen
 
 NAMES = ["gelu", "relu3", "serf", "tanh", "sigmoid", "softplus", "elu", "silu", "mish", "hardswish", "snake"]
 SLOWEST = 1.1
+LAYER_SHAPES = [
+    (1, 64, 1024),
+    (1, 64, 300),
+    (4, 64, 100),
+    (1, 64, 16),
+    (1024, 64, 1),
+    (20_000, 3, 1),
+    (1, 64, 1),
+]
 
 
-def built(functions, compilers, ffi):
+def built(functions, compilers, ffi, grad=True):
     with tempfile.TemporaryDirectory() as folder:
-        kgen.export(functions, folder, name="acts", dtypes=["float32"])
+        kgen.export(functions, folder, name="acts", dtypes=["float32"], grad=grad)
         for compiler in compilers:
             library = Path(folder, f"{compiler}.so")
             command = [compiler, "-std=c++17", "-O2", "-shared", "-fPIC", "acts.cpp", "-o", library]
             subprocess.run(command, cwd=folder, check=True)
             yield compiler, ffi.dlopen(str(library))
+
+
+def layers(ffi):
+    """A trained Snake beside its own forward pass, with channels first and last."""
+    table = Table("A Snake layer in float32: microseconds (time over the module's)", "Shape", "Module", "g++")
+    torch.manual_seed(0)
+    modules = {f"layer{size}": snake_layer(size) for size in sorted({shape[1] for shape in LAYER_SHAPES})}
+    for name in modules:
+        ffi.cdef(f"void acts_{name}_f32(const float*, float*, size_t, size_t);")
+    [(_, library)] = built(modules, ["g++"], ffi, grad=False)
+    for outer, channels, inner in LAYER_SHAPES:
+        module, x = modules[f"layer{channels}"], torch.randn(outer, channels, inner)
+        y = np.empty(x.shape, np.float32)
+        pointers = [ffi.from_buffer("float[]", array) for array in (x.numpy(), y)]
+        call = partial(getattr(library, f"acts_layer{channels}_f32"), *pointers, outer, inner)
+        checked("the layer", lambda call=call, y=y: call() or y, module(x), tolerance=0)
+        times = race({"module": partial(module, x), "export": call})
+        ratio = times["export"] / times["module"]
+        table.row(tuple(x.shape), micro(times["module"]), f"{micro(times['export'])} ({ratio:.2f})")
+
+
+def snake_layer(channels):
+    return kgen.torch.Module(kgen.activations.snake, dim=1, alpha=torch.rand(channels) + 0.5)
 
 
 def main():
@@ -56,6 +89,7 @@ def main():
                 table.row(title, micro(times["JIT"]), *cells)
                 if size == SIZES[1]:
                     slowest = max(slowest, *ratios.values())
+    layers(ffi)
     print(f"\nIn cache, the slowest takes {slowest:.2f} times the JIT's time. The limit is {SLOWEST}.")
     return int(slowest > SLOWEST)
 

@@ -2,8 +2,8 @@
 namespace wide {
 
 struct Ball { F64 high, low, radius, exponent; };
-enum Instruction : uint32_t { leave, call, constant, leave_if_decided, first_step };
-struct Row { uint32_t instruction, result, operands[4]; };
+enum Instruction : uint16_t { leave, call, constant, leave_if_decided, first_step };
+using Row = uint16_t[6];  // the instruction, the slot that it writes, and up to four that it reads
 using Step = void (*)(Ball* slots, const Row* row);
 // Writes the results whose states are not 0. `lanes` doubles lie side by side for each operand and state.
 using LastResort = void (*)(uint64_t key, const double* arguments, double* results, size_t lanes);
@@ -24,13 +24,14 @@ KGEN_INLINE bool is_decided(const Program& program, const Ball* slots) {
 }
 
 KGEN_OUTLINE void interpret(const Program& program, Ball* slots, const Row* row) {
-  for (; row->instruction != leave; ++row) {
-    if (row->instruction >= first_step) {
-      program.steps[row->instruction - first_step](slots, row);
-    } else if (row->instruction == constant) {
-      const uint64_t* parts = program.constants[row->operands[0]];
-      slots[row->result] = {F64::bits(parts[0]), F64::bits(parts[1]), F64::bits(parts[2]), F64::bits(parts[3])};
-    } else if (row->instruction == call) {
+  for (; **row != leave; ++row) {
+    const uint16_t instruction = (*row)[0], result = (*row)[1], operand = (*row)[2];
+    if (instruction >= first_step) {
+      program.steps[instruction - first_step](slots, row);
+    } else if (instruction == constant) {
+      const uint64_t* parts = program.constants[operand];
+      slots[result] = {F64::bits(parts[0]), F64::bits(parts[1]), F64::bits(parts[2]), F64::bits(parts[3])};
+    } else if (instruction == call) {
       interpret(program, slots, program.rows);
     } else if (is_decided(program, slots)) {
       return;

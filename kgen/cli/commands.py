@@ -24,7 +24,7 @@ from kgen.runtime import cache, compiler
 from kgen.runtime.lowering import lowered
 from kgen.runtime.target import current_target, runnable_targets
 from kgen.system import host
-from kgen.targets.records import TARGETS
+from kgen.targets.records import EXPORT_TARGETS, TARGETS
 
 T = TypeVar("T")
 
@@ -75,7 +75,9 @@ def main() -> None:
 @_sources
 @click.option("-o", "--output", type=Path, default=".", help="The folder to write to.  [default: this one]")
 @click.option("--name", help="Of the files and the namespace.  [default: the first file's stem, or acts]")
-@click.option("--target", "targets", multiple=True, type=click.Choice(list(TARGETS)), help="Keep only these.")
+@click.option(
+    "--target", "targets", multiple=True, type=click.Choice(list(EXPORT_TARGETS)), help="Keep only these."
+)
 @click.option("--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), help="Keep only these.")
 @click.option("--grad/--no-grad", default=True, help="Whether to add the derivative and the vjp.")
 @click.option("--uniform", multiple=True, metavar="OPERAND", help="Pass this operand by value.")
@@ -98,7 +100,8 @@ def export(
 ) -> None:
     """Write standalone C++.
 
-    --target, --dtype and --uniform may be repeated. The portable target always stays, as the fallback.
+    --target, --dtype and --uniform may be repeated. The portable target stays as the fallback, unless scalar
+    takes its place, for a microcontroller.
 
     Example: kgen export acts.py -o out
     """

@@ -11,10 +11,13 @@ def unit(
     footer: str = "",
     namespace: str = "",
     inlined: Mapping[Target, str] | None = None,
+    tables: str = "",
 ) -> str:
     """Each body goes into an internal namespace named after its target, and `footer` at global scope.
 
-    An export wraps those in its own `namespace`. With `inlined`, the file is a header, and that is the
-    text of the functions that each target offers.
+    An export wraps those in its own `namespace`, after the `tables` that they share. With `inlined`, the
+    file is a header, and that is the text of the functions that each target offers.
     """
-    return render("unit.cpp.j2", bodies=bodies, footer=footer, namespace=namespace, inlined=inlined)
+    return render(
+        "unit.cpp.j2", bodies=bodies, footer=footer, namespace=namespace, inlined=inlined, tables=tables
+    )

@@ -19,6 +19,7 @@ class Target:
     strict_min_max: bool = False  # whether MIN and MAX pass on a NaN in either operand
     streams: bool = False  # whether it has stores that bypass the cache
     needs: tuple[str, ...] = ()  # of the CPU, by NumPy's names
+    soft_doubles: "Target | None" = None  # what float64 has instead, where that is done in software
 
     # Costs, in FMAs. Those of NEON and portable are estimates.
     tables: tuple[tuple[int, float], ...] = ()  # those worth trying: at most this many bytes, and a lookup
@@ -42,4 +43,9 @@ class Target:
         return op not in self.lacks
 
     def lanes(self, dtype: DType) -> int:
-        return self.register_bits // dtype.bits
+        return max(self.register_bits // dtype.bits, 1)
+
+    @property
+    def is_scalar(self) -> bool:
+        """One lane, and float64 in software."""
+        return self.register_bits == 32

@@ -5,27 +5,36 @@ unit allows for that where some operand acts through the argument alone.
 """
 
 import math
+from typing import Any
+
+from flint import arb
 
 from kgen.certify.contract import Contract
 from kgen.ir.graph import substitute, walk
 from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
-from kgen.passes.guard import Factor
+from kgen.numerics import balls
+from kgen.passes.guard import Factor, is_tight
 from kgen.passes.parts import lower_univariate
 from kgen.plan.expand import expand
 from kgen.symbolic.algebra import ADDITIVE, Product
+from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.parts import find_parts
 from kgen.targets.machine import Machine
 
 _FACTOR = var("the factor")
 _MOST_ROUNDOFFS = 64  # a looser fit saves next to nothing
+_LEAST_REACH, _MOST_REACH = 2.0**8, 2.0**20
+_SPLITS = 8  # of a binade
 
 
 def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     """`body` has machine selects. None if it has no such form, or if no fit is proved on every float."""
     is_masked = body.op is Op.SELECT and body.args[1] is const(math.nan)
     formula, hidden = (body.args[2], body.args[:1]) if is_masked else (body, ())
-    parts = [part for part in find_parts(formula) if _gains_by_a_fit(part.function)]
+    # Step by step, a tight bound often takes float64, and a core without vectors is slow at any rate.
+    is_eager = not contract.order and (is_tight(contract) or m.target.is_scalar)
+    parts = [part for part in find_parts(formula) if _gains_by_a_fit(part.function, is_eager)]
     if len(parts) != 1:
         return None
     (part,), product = parts, Product.of(substitute(formula, {parts[0].node: _FACTOR}))
@@ -41,17 +50,48 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     steps = sum(map(abs, others.values())) + 2 * (len(product.powers) > len(others) + 1)
     steps += 0 if abs(math.frexp(product.constant)[0]) == 0.5 else 2
     bound = min(contract.relative_bound * (1 - 2.0**-5), _MOST_ROUNDOFFS)
-    own = bound - steps - 1 / 4 - (0 if adds_up else roundings)
+    # The last rounding is half an ULP, which is half a unit.
+    own = bound - steps - 1 / 4 - (0 if adds_up else roundings - min(steps, 1) / 2)
     moved = bound - roundings if adds_up else own
-    if own < 2.5:
+    reach = _reach(part.function, roundings * m.dtype.epsilon / 2, m) if _waves(part.function) else math.inf
+    if own < 2 or reach < _LEAST_REACH:
         return None
     allowance = own, moved / 2 if roundings else moved, adds_up
     known = {var(name): var(name, m.dtype) for name in part.argument.variables}
     asked = Contract(m.dtype, units=own, inner=allowance)
     output = lower_univariate(part.function, expand(part.argument, m, known), m, asked)
-    return (
-        Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes) if output else None
-    )
+    if not output:
+        return None
+    return Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes, reach)
+
+
+def _reach(function: Node, blur: float, m: Machine) -> float:
+    """The size of argument up to which a relative error `blur` in it acts through the slope alone.
+
+    The unit allows only for that. Beside a double root, or far out on a wave, the curvature counts too.
+    """
+    slope = differentiate(function, "x")
+    roots = [function, slope, differentiate(slope, "x")]
+
+    def is_flat(x: Any, splits: int) -> bool:
+        y, dy, bend = map(balls.evaluate(roots, {"x": [x * (1 + arb(0, blur))]}).__getitem__, roots)
+        unit = max(y[0].abs_lower(), (x * dy[0]).abs_lower()) * m.dtype.epsilon / 2
+        if abs(bend[0]) * (x * blur) ** 2 / 2 <= unit / 8:
+            return True
+        half = x.rad() / 2
+        return splits > 0 and all(is_flat(arb(x.mid() + side * half, half), splits - 1) for side in (-1, 1))
+
+    reach = 2.0**-20
+    with balls.precision(128):
+        while reach < _MOST_REACH and all(
+            is_flat(arb(side * 1.5 * reach, reach / 2), _SPLITS) for side in (-1, 1)
+        ):
+            reach *= 2
+    return reach
+
+
+def _waves(function: Node) -> bool:
+    return any(node.op is Op.CALL and node.variables and node.value.periodic for node in walk([function]))
 
 
 def _roundings(argument: Node, outside: set[Node]) -> int | None:
@@ -65,12 +105,14 @@ def _roundings(argument: Node, outside: set[Node]) -> int | None:
     )
 
 
-def _gains_by_a_fit(function: Node) -> bool:
+def _gains_by_a_fit(function: Node, is_eager: bool) -> bool:
     """A lone exponential is as quick as a fit. Beside a double root, a rounded argument is not excused."""
     calls = [node for node in walk([function]) if node.op is Op.CALL and node.variables]
     squared = [base for base, power in Product.of(function).powers.items() if power > 1]
-    if any(call.value.periodic for call in calls) or any(base.op in ADDITIVE for base in squared):
+    if (_waves(function) and not is_eager) or any(base.op in ADDITIVE for base in squared):
         return False
+    if is_eager and any(call.value.definition for call in calls):  # such as softplus, which has several steps
+        return True
     return len(calls) > 1 or (
         bool(calls) and (len(Product.of(function).powers) > 1 or function.op in ADDITIVE)
     )

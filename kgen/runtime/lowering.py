@@ -3,6 +3,7 @@
 import pickle
 import sys
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from types import FrameType
@@ -25,7 +26,25 @@ def lowered(request: Request) -> tuple[Kernel, Report]:
     return kernel, report
 
 
-def warn_if_it_misses(request: Request, name: str) -> str | None:
+def standalone_kernel(request: Request, held: Mapping[str, Sequence[float]]) -> Kernel:
+    """For an export. `held` has the values of those operands that are a layer's parameters."""
+    kernel, _ = lowered(request)
+    if not (request.target.is_scalar and kernel.programs):
+        return kernel
+
+    def cut() -> bytes:
+        from kgen.passes.lean import leanest
+
+        slopes = replace(request, vjp=False)
+        return pickle.dumps(leanest(slopes, kernel, lowered(slopes)[0], held), protocol=5)
+
+    lean: Kernel = pickle.loads(cached(("lean", request.digest, held, passes_fingerprint()), cut))
+    return lean
+
+
+def warn_if_it_misses(
+    request: Request, name: str, held: Mapping[str, Sequence[float]] | None = None
+) -> str | None:
     """For code that has no last resort. Gives the text of the AccuracyWarning too, for a header."""
     if not lowered(request)[0].programs:
         return None
@@ -34,9 +53,9 @@ def warn_if_it_misses(request: Request, name: str) -> str | None:
         from kgen.passes.standalone import find_miss
 
         slopes = replace(request, vjp=False)
-        return (find_miss(slopes, lowered(slopes)[0]) or "").encode()
+        return (find_miss(slopes, lowered(slopes)[0], held or {}) or "").encode()
 
-    if not (miss := cached(("miss", request.digest, passes_fingerprint()), look).decode()):
+    if not (miss := cached(("miss", request.digest, held, passes_fingerprint()), look).decode()):
         return None
     text = (
         f"{name}({', '.join(request.operands)}) misses the accuracy contract in {request.dtype} "

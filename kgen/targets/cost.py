@@ -38,6 +38,7 @@ _LOOKAHEAD = 75  # cycles of a dependency chain that interleaved vectors hide
 
 _RESTART = 24  # cycles of the chain that a mispredicted branch loses
 _VECTORS_PER_BRANCH = 4
+SOFT_DOUBLES = 40  # the cost of a step in float64 that software does, over that of float32
 GUARDED_COST = {32: 4, 64: 50}  # times that of the formula step by step, by the bits of the type
 
 
@@ -57,14 +58,20 @@ def straight_cost(nodes: list[Node], m: Machine) -> float:
             return straight_cost(walk(node.value.kernel.outputs), m)
         cost = m.target.division if node.op is Op.DIV else _THROUGHPUT.get(node.op, 1)
         cost = lookup_cost(len(node.value), m) if node.op is Op.LOOKUP else cost
-        return cost * (2 if m.dtype is FLOAT32 and node.dtype is not FLOAT32 else 1)
+        return cost * (
+            (SOFT_DOUBLES if m.target.is_scalar else 2)
+            if m.dtype is FLOAT32 and node.dtype is not FLOAT32
+            else 1
+        )
 
     return sum(map(one, nodes))
 
 
 def in_some_lane(chances: Chances, m: Machine, vectors: int = _VECTORS_PER_BRANCH) -> Chances:
     clear = np.clip(1 - chances, 0, 1)
-    for _ in range((m.target.lanes(m.dtype) * (1 if m.latency else vectors)).bit_length() - 1):
+    for _ in range(
+        (m.target.lanes(m.dtype) * (1 if m.latency or m.target.is_scalar else vectors)).bit_length() - 1
+    ):
         clear = clear * clear
     return 1 - clear
 

@@ -37,6 +37,10 @@ class Machine:
     relaxed: bool = False
     spare_bits: int = 0  # by which a function's polynomial may fall short of the type's precision
 
+    def __post_init__(self) -> None:
+        if self.dtype.bits == 64 and self.target.soft_doubles:
+            object.__setattr__(self, "target", self.target.soft_doubles)
+
     def const(self, number: Number) -> Node:
         return const(number, self.dtype)
 

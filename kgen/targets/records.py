@@ -1,5 +1,7 @@
 """The instruction sets, as data. Each also has a header in templates/isa."""
 
+from dataclasses import replace
+
 from kgen.ir.ops import Op
 from kgen.ir.target import Target
 
@@ -60,3 +62,24 @@ PORTABLE = Target(
     tables=((256, 4.5),),
 )
 TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first
+
+# For exports only. Costs are from a Cortex-M4, which loads each constant much as it does an entry of a table.
+# An export has both, and the preprocessor picks. Without an FMA, the functions expand as on portable.
+SCALAR_UNFUSED = Target(
+    "scalar_unfused",
+    register_bits=32,
+    registers=32,
+    lacks=PORTABLE.lacks,
+    tables=((64, 2.0), (128, 2.0)),
+    division=7,
+    queueing=4,
+)
+SCALAR = replace(
+    SCALAR_UNFUSED,
+    name="scalar",
+    lacks=PORTABLE.lacks - _FUSED,
+    soft_doubles=SCALAR_UNFUSED,
+    tables=((64, 0.5), (128, 0.6)),
+    guard="defined(__FP_FAST_FMAF) || defined(__FMA__) || (defined(__ARM_FEATURE_FMA) && defined(__ARM_FP))",
+)
+EXPORT_TARGETS = TARGETS | {SCALAR.name: SCALAR}

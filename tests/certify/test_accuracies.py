@@ -12,7 +12,7 @@ from kgen.ir.evaluate import evaluate
 from kgen.ir.node import var
 from kgen.plan.expand import expand
 from kgen.targets.machine import Machine
-from kgen.targets.records import PORTABLE, TARGETS
+from kgen.targets.records import PORTABLE, SCALAR, SCALAR_UNFUSED, TARGETS
 
 SMOOTH = [f for f in fn.FUNCTIONS.values() if f.arity == 1 and not f.jumps and not f.in_units]
 
@@ -29,7 +29,9 @@ def test_an_expansion_is_as_accurate_as_the_certifier_takes_it_to_be(function, d
     normal = (np.abs(high) > dtype.tiny) & (np.abs(high) < dtype.max / 2)
     assert normal.sum() > 100
     for m in (
-        Machine(dtype, target, relaxed=relaxed) for target in TARGETS.values() for relaxed in (False, True)
+        Machine(dtype, target, relaxed=relaxed)
+        for target in (*TARGETS.values(), SCALAR, SCALAR_UNFUSED)
+        for relaxed in (False, True)
     ):
         (got,) = evaluate([function.expand(m, var("x", dtype))], {"x": x}, m.target)
         ulps, roundoffs, shift = accuracy(function, dtype, m)

@@ -92,6 +92,25 @@ def test_options_trim_the_output(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["acts.cpp", "acts.h"]
 
 
+def test_the_banner_has_the_version_and_each_bound(tmp_path):
+    items = {
+        "exp": kgen.activation(lambda x: kgen.exp(x)),
+        "product": kgen.activation(lambda a, b: a * b),
+        "tight": kgen.activation(lambda a, b: a * b).within(5),
+        "rough": RELU.approximate(1e-3),
+    }
+    banners = {
+        path.read_text().partition("\n#")[0] for path in kgen.export(items, tmp_path, targets=["avx2"])
+    }
+    for banner in banners:
+        assert f"kgen {kgen.__version__}." in banner
+        assert "exp: 4 ULP in float32, 4 ULP in float64\n" in banner
+        assert "exp_grad: 8 units in float32, 16 units in float64\n" in banner
+        assert "product: 64 units in float32, 2048 units in float64\n" in banner
+        assert "tight_vjp: 10 units in float32, 10 units in float64, for each slope\n" in banner
+        assert "rough: 4 units in float32, 8 units in float64, or 0.001 * max(1, abs(exact))" in banner
+
+
 def test_another_process_writes_the_same_bytes(tmp_path):
     paths = kgen.export([kgen.activations.silu], tmp_path / "here", dtypes=["float32"], grad=False)
     script = "import kgen; kgen.export([kgen.activations.silu], 'there', dtypes=['float32'], grad=False)"

@@ -39,6 +39,7 @@ class Factor:
     relative: float  # the fit's error in roundoffs, but for what the unit excuses
     floor: float
     notes: tuple[str, ...]
+    reach: float = math.inf  # the size of the argument up to which its rounding is excused
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,15 @@ class Attempts:
         function = factor.part.function
         with balls.precision(64):
             is_zero_at_zero = balls.evaluate([function], {"x": [balls.ball(0.0)]})[function][0] == 0
+        checks = rules.without_underflow(rules.finite(argument)).checks
+        if factor.reach < math.inf:
+            checks |= {rules.upper_bound(argument.size <= factor.reach)}
         analysis.estimates[factor.part.node] = Estimate(
             factor.value,
             argument.zero if is_zero_at_zero else rules.never,
             relative=Terms(factor.relative),
             underflow=factor.floor,
-            checks=rules.without_underflow(rules.finite(argument)).checks,
+            checks=checks,
             overflows=True,
         )
         analysis.add([factor.product])

@@ -71,7 +71,7 @@ class Arithmetic:
         # The analysis is of first order, and holds while errors are below this share.
         self.small = 2.0 ** (-12 if single else -24)
         # An underflow is followed through factors up to this size, until it has grown to the second.
-        self.largest_factor = 2.0 ** (26 if single else 150)
+        self.largest_factor = 2.0 ** ((20 if m.target.is_scalar else 26) if single else 150)
         self._largest_underflow = 2.0 ** (-72 if single else -500)
         self.never = truth(False, m.dtype)
         self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant

@@ -15,6 +15,8 @@ from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
 from kgen.passes.guard.estimate import Arithmetic, Excuses, all_of
 
+_ROOMY = 1000
+
 
 def screen(
     checks: Iterable[Node],
@@ -127,7 +129,7 @@ class _Screen:
         if shares := self._shares(most):
             signed.append(shares)
         if unsigned:
-            signed.append(abs(self._joined(unsigned)))
+            signed.append(apply(Op.BIT_AND, self._joined(unsigned), m.const(2)))
         for mask, checks in asked.unless.items():
             here = {**given, mask: False}
             inner, others = self._word(self._sorted(checks, here), here, sure)
@@ -148,9 +150,12 @@ class _Screen:
         root_of_largest = math.sqrt(1 / m.dtype.tiny)
         shares = m.const(0)
         squares: dict[float, Node] = {}
+        # Without vectors each constant takes a load, so all roomy bounds give way to the tightest of them.
+        roomy = [high for high in most.values() if high >= _ROOMY and m.target.is_scalar]
+        common = min([*roomy, root_of_largest])
         for size in self._in_order(most):
-            high = min(most[size], root_of_largest)
-            if high == root_of_largest or (size.op is Op.ABS and high == self.rules.largest_factor):
+            high = min(most[size], common)
+            if high == common or (size.op is Op.ABS and high == self.rules.largest_factor):
                 signed = size.args[0] if size.op is Op.ABS else size
                 squares[high] = m.fma(signed, signed, squares.get(high, 1))
             else:

@@ -15,7 +15,7 @@ from operator import or_
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32, FLOAT64
-from kgen.ir.node import Node, select, truth
+from kgen.ir.node import Node, isnan, select, truth
 from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, Attempts, Task
 from kgen.passes.guard.trial import screening
@@ -70,7 +70,9 @@ def guarded_tasks(
         for i in wanted:
             again = attempt(i)
             taken = wanted[i] & again.is_sure(m)
-            values[i] = m.rarely(mask, select(taken, again.value, values[i]), values[i])
+            # The scalar target may do without wide balls, and the latest number is then the best guess.
+            is_kept = wanted[i] & ~isnan(again.value) if m.target.is_scalar else taken
+            values[i] = m.rarely(mask, select(is_kept, again.value, values[i]), values[i])
             states[i] = m.rarely(mask, select(taken, DECIDED, states[i]), states[i])
 
     refitted = [i for i in doubtful if tasks[i].factor and m.dtype is FLOAT64]

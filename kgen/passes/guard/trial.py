@@ -16,6 +16,7 @@ from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, narrowed
 from kgen.passes.guard.estimate import Arithmetic, Excuses, all_of
 from kgen.passes.guard.screen import screen
+from kgen.targets.cost import SOFT_DOUBLES
 from kgen.targets.machine import Machine
 
 _POINTS = 256
@@ -50,7 +51,10 @@ def screening(
     sure = all_of([attempt.is_sure(m) for attempt in attempts], m)
     *queued, unsure = _failures([*masks, sure], values, m, ranges, varying)
     *work, careful = (_operations([*values, mask], m) for mask in (*masks, sure))
-    wider, rerun = _WIDER * work[0], unsure * m.target.lanes(m.dtype)
+    wider, rerun = (
+        (SOFT_DOUBLES if m.target.is_scalar else _WIDER) * work[0],
+        unsure * m.target.lanes(m.dtype),
+    )
     costs = [
         own + share * (_QUEUE + careful) + min(share, rerun) * wider
         for own, share in zip(work, queued, strict=True)
