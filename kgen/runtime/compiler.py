@@ -63,8 +63,8 @@ def cached_build(key: tuple[object, ...], source: Callable[[], str], flags: Sequ
     with exclusive():
         if (binary := entry.read()) is not None:
             return binary
-        text = source()
-    with building(entry.path.name):
+        text, turn = source(), building(entry.path.name)
+    with turn:
         if (binary := entry.read()) is None:  # unless another thread was building it
             entry.write(binary := build(text, flags))
     return binary

@@ -1,13 +1,18 @@
 """How threads take turns to compile: one at a time in Python, and side by side in the C++ compiler."""
 
+from __future__ import annotations
+
 import threading
+from itertools import chain
+from weakref import WeakValueDictionary
 
 from kgen.system import host
 
 # The passes share flint's precision and the GIL, and threads often want the same result.
 _in_python = threading.RLock()
-# Whoever holds one of these takes no other lock of kgen's.
-_in_compiler = [threading.RLock() for _ in range(64)]
+# The libraries that are being built. Whoever builds one takes no other lock of kgen's.
+_building: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+_held_for_fork: list[threading.RLock] = []
 
 
 def exclusive() -> threading.RLock:
@@ -16,10 +21,20 @@ def exclusive() -> threading.RLock:
 
 
 def building(name: str) -> threading.RLock:
-    """The lock for building one library. Now and then two share it."""
-    return _in_compiler[hash(name) % len(_in_compiler)]
+    """The lock for building one library. Ask for it under `exclusive`, and take it afterwards."""
+    return _building.setdefault(name, threading.RLock())
 
 
-# A fork waits for them all, or the child would inherit locks, pipes and half-done imports.
-for _lock in (*_in_compiler, _in_python):  # a fork takes them from the last to the first
-    host.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+def _before_fork() -> None:
+    """It waits for every turn, or the child would inherit locks, pipes and half-done imports."""
+    for lock in chain([_in_python], _building.values()):
+        lock.acquire()
+        _held_for_fork.append(lock)
+
+
+def _after_fork() -> None:
+    for lock in [_held_for_fork.pop() for _ in range(len(_held_for_fork))]:
+        lock.release()
+
+
+host.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

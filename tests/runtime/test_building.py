@@ -16,7 +16,7 @@ import pytest
 from toolchains import posix_only, require, run
 
 import kgen
-from kgen.runtime import cache, compiler, library, native, target
+from kgen.runtime import cache, compiler, library, native, notice, target
 from kgen.system import host
 
 CALL = "import kgen; f = kgen.activation(lambda x: 3 * x); assert f([1.0, 2.0]).tolist() == [3, 6]"
@@ -85,6 +85,33 @@ def test_eight_threads_compile_one_formula_and_leave_the_process_as_found(folder
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(f, range(8))) == [5 * x + 11 for x in range(8)]
     assert (os.getcwd(), dict(os.environ)) == before
+
+
+@posix_only
+def test_two_threads_run_the_compiler_at_once(folder, monkeypatch):
+    """Each compiler waits until the other has started."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    real, meeting = compiler.command()[0], folder / "meeting"
+    meeting.mkdir()
+    wait = f'for _ in $(seq 600); do [ $(ls {meeting} | wc -l) = 2 ] && exec {real} "$@"; sleep 0.05; done'
+    monkeypatch.setenv("CXX", script(folder / "cxx", f"touch {meeting}/$$\n{wait}\nexit 1"))
+
+    def answer(number):
+        source = f'extern "C" int answer() {{ return {number}; }}'
+        return library.load((source,), lambda: source, "int answer();").answer()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(answer, [1, 2])) == [1, 2]
+
+
+@pytest.mark.parametrize(("is_terminal", "patience", "lines"), [(True, 0, 2), (True, 600, 0), (False, 0, 0)])
+def test_a_long_compile_says_so_on_a_terminal(folder, monkeypatch, capsys, is_terminal, patience, lines):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr(notice, "PATIENCE", patience)
+    kgen.activation(lambda x: x + patience + is_terminal + 17, name="slow")(1.0)
+    said = capsys.readouterr().err.splitlines()
+    assert len(said) == lines and all(re.match("kgen: compil.* slow for float64", line) for line in said)
 
 
 @posix_only
