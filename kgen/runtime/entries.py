@@ -40,8 +40,8 @@ def scalar_function(request: Request, name: str) -> Any:
     return prototype(address(library, "kgen_scalar"))
 
 
-def loop(request: Request, ports: tuple[Port, ...], name: str) -> tuple[int, float]:
-    """The address of the entry point for one layout, and its cost for each element."""
+def loop(request: Request, ports: tuple[Port, ...], name: str) -> tuple[int, float, bool]:
+    """The entry point for one layout: its address, its cost for each element, and whether that is steady."""
     dtype = FLOAT64 if any(port.storage == "float64" for port in ports) else FLOAT32
     first = ports[len(request.formulas) * request.vjp].storage
     formulas = tuple(in_type(formula, dtype, first) for formula in request.formulas)
@@ -56,7 +56,8 @@ def loop(request: Request, ports: tuple[Port, ...], name: str) -> tuple[int, flo
         kernel, _ = lowered(replace(request, formulas=formulas, dtype=dtype))
         library = load_kernel(("loop", ports), kernel, source, declaration)
     traffic = _PORT_COST * sum(port.access in (Access.EACH, Access.ACCUMULATE) for port in ports)
-    return address(library, "kgen_loop"), (_usual_operations(kernel) + traffic) / kernel.target.lanes(dtype)
+    cost = (_usual_operations(kernel) + traffic) / kernel.target.lanes(dtype)
+    return address(library, "kgen_loop"), cost, not kernel.programs
 
 
 def _usual_operations(kernel: Kernel) -> int:

@@ -40,7 +40,7 @@ def routine(request: Request, name: str, several: bool) -> Routine:
     """Each call's arrays decide the type, whatever `request.dtype` is. With `several`, calls give tuples."""
     from kgen.runtime import entries, native  # at the first call, so that `import kgen` stays quick
 
-    def compile_variant(storages: bytes, accesses: bytes) -> tuple[int, float]:
+    def compile_variant(storages: bytes, accesses: bytes) -> tuple[int, float, bool]:
         """The driver calls this on a miss."""
         ports = tuple(Port(STORAGES[s], list(Access)[a]) for s, a in zip(storages, accesses, strict=True))
         with default_float_mode():

@@ -118,3 +118,10 @@ KGEN_INLINE F32 load_shorts(const void* p) { return F32::from(_mm512_cvtepu16_ep
 KGEN_INLINE void store_shorts(void* p, F32 a) { store_256(p, _mm512_cvtepi32_epi16(a.integers())); }
 KGEN_INLINE void load(F32& a, const Half* p) { a = _mm512_cvtph_ps(load_256(p)); }
 KGEN_INLINE void store(Half* p, F32 a) { store_256(p, _mm512_maskz_cvtps_ph(0xffff, a.v, _MM_FROUND_TO_NEAREST_INT)); }
+// One permute does the work of a shift and a narrowing store. In assembly, callers need not enable AVX-512 BW.
+KGEN_INLINE void store_upper_halves(void* p, F32 a) {
+  const __m512i odd = _mm512_castsi256_si512(_mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31));
+  __m512i halves;
+  KGEN_ASM(halves = _mm512_permutexvar_epi16(odd, a.integers()), "vpermw {%2, %1, %0|%0, %1, %2}" : "=v"(halves) : "v"(odd), "v"(a.v));
+  store_256(p, _mm512_castsi512_si256(halves));
+}

@@ -4,11 +4,12 @@
 #pragma once
 #include <numpy/arrayobject.h>
 
+#include "system.h"
+
 namespace outputs {
 
 constexpr size_t LINE = 64, HUGE_PAGE = 2 << 20;
 constexpr size_t MAPPED_BYTES = 32 << 20;  // blocks this large come straight from the system
-constexpr size_t MOST_SPARE_BYTES = 32 << 20;
 constexpr int MOST_SPARES = 64;
 
 struct Header {
@@ -18,9 +19,6 @@ struct Header {
 
 static PyDataMemAllocator* numpy;  // NumPy's own allocator, which asks for huge pages
 static PyObject* capsule;
-static void* spares[MOST_SPARES];  // the oldest first
-static int spare_count;
-static size_t spare_bytes;
 
 // Of the spares. Where there is a GIL, NumPy holds it around every call of these functions.
 struct Lock {
@@ -33,23 +31,46 @@ struct Lock {
 
 static Header& header_of(void* data) { return static_cast<Header*>(data)[-1]; }
 
-static void* take_spare(int index) {
-    void* data = spares[index];
-    memmove(spares + index, spares + index + 1, (--spare_count - index) * sizeof(void*));
-    spare_bytes -= header_of(data).block_size;
-    return data;
-}
+static void discard(void* data) { numpy->free(numpy->ctx, header_of(data).block, header_of(data).block_size); }
 
-static void* find_spare(size_t size) {
-    [[maybe_unused]] Lock lock;
-    for (int index = spare_count - 1; index >= 0; index--)
-        if (header_of(spares[index]).size == size) return take_spare(index);
-    return nullptr;
-}
+// Freed blocks, the oldest first.
+struct Spares {
+    const size_t most_bytes;
+    size_t bytes = 0;
+    int count = 0;
+    void* blocks[MOST_SPARES] = {};
+
+    void* find(size_t size) {
+        [[maybe_unused]] Lock lock;
+        for (int index = count - 1; index >= 0; index--)
+            if (header_of(blocks[index]).size == size) return take(index);
+        return nullptr;
+    }
+
+    void keep(void* data) {
+        size_t size = header_of(data).block_size;
+        if (size > most_bytes) return discard(data);
+        [[maybe_unused]] Lock lock;
+        while (count == MOST_SPARES || bytes + size > most_bytes) discard(take(0));
+        blocks[count++] = data;
+        bytes += size;
+    }
+
+    void* take(int index) {
+        void* data = blocks[index];
+        memmove(blocks + index, blocks + index + 1, (--count - index) * sizeof(void*));
+        bytes -= header_of(data).block_size;
+        return data;
+    }
+};
+
+// Mapped blocks are only kept on loan: the system takes their pages if memory runs short.
+static Spares owned = {32 << 20}, lent = {256 << 20};
 
 static void* allocate(void*, size_t size) {
-    if (void* spare = find_spare(size)) return spare;
-    size_t alignment = size >= MAPPED_BYTES ? HUGE_PAGE : LINE;
+    bool is_mapped = size >= MAPPED_BYTES;
+    if (void* spare = (is_mapped ? lent : owned).find(size)) return spare;
+    size_t alignment = is_mapped ? HUGE_PAGE : LINE;
     size_t block_size = sizeof(Header) + size + 2 * alignment;
     char* block = static_cast<char*>(numpy->malloc(numpy->ctx, block_size));
     if (!block) return nullptr;
@@ -58,16 +79,12 @@ static void* allocate(void*, size_t size) {
     return data;
 }
 
-static void discard(void* data) { numpy->free(numpy->ctx, header_of(data).block, header_of(data).block_size); }
-
 static void release(void*, void* data, size_t) {
     if (!data) return;
-    size_t bytes = header_of(data).block_size;
-    if (bytes > MOST_SPARE_BYTES) return discard(data);
-    [[maybe_unused]] Lock lock;
-    while (spare_count == MOST_SPARES || spare_bytes + bytes > MOST_SPARE_BYTES) discard(take_spare(0));
-    spares[spare_count++] = data;
-    spare_bytes += bytes;
+    size_t size = header_of(data).size;
+    if (size < MAPPED_BYTES) owned.keep(data);
+    else if (size < lent.most_bytes && host::lend(data, (size + HUGE_PAGE - 1) & -HUGE_PAGE)) lent.keep(data);
+    else discard(data);
 }
 
 static void* allocate_zeros(void*, size_t count, size_t size) {

@@ -2,7 +2,7 @@
 #pragma once
 #include <Python.h>
 
-#include "job.h"
+#include "halves.h"
 
 constexpr int64_t RELEASE_GIL_WORK = 1 << 14;  // shorter calls take less time than handing the GIL over
 
@@ -10,12 +10,13 @@ struct Variant {
     const Variant* next;
     Entry entry;
     double cost;
+    bool is_steady;  // whether no input costs much more than that
     // Followed by a storage for each port, and then an access for each.
 };
 
 struct Routine {
     PyObject_HEAD
-    PyObject* compile;  // (storages, accesses) -> (address, cost)
+    PyObject* compile;  // (storages, accesses) -> (address, cost, is_steady)
     int inputs, outputs;
     int several;   // whether calls give a tuple
     int gradients;  // whether outputs have the shapes of the last inputs
@@ -46,12 +47,13 @@ static const Variant* add_variant(Routine* routine, const unsigned char* key) {
     PyObject* result = PyObject_CallFunction(routine->compile, "y#y#", key, ports, key + ports, ports);
     unsigned long long address;
     double cost;
-    bool compiled = result && PyArg_ParseTuple(result, "Kd", &address, &cost);
+    int is_steady = false;
+    bool compiled = result && PyArg_ParseTuple(result, "Kd|p", &address, &cost, &is_steady);
     Py_XDECREF(result);
     if (!compiled) return nullptr;
     Variant* variant = static_cast<Variant*>(malloc(sizeof(Variant) + 2 * ports));
     if (!variant) return PyErr_NoMemory(), nullptr;
-    *variant = {nullptr, reinterpret_cast<Entry>(address), cost};
+    *variant = {nullptr, reinterpret_cast<Entry>(address), cost, bool(is_steady)};
     memcpy(variant + 1, key, 2 * ports);
     // Neither readers nor, in free-threaded Python, other writers hold a lock.
     while (!__atomic_compare_exchange_n(&routine->variants, &variant->next, variant, true, __ATOMIC_RELEASE,
@@ -110,7 +112,11 @@ static int run(Routine* routine, const kgen_array* arrays, kgen_parallel_for par
     {
         // This covers every call that shares its work, as it must: kernels may call Python on any thread.
         WithoutGil released(total * variant->cost >= RELEASE_GIL_WORK);
-        done = Job::run(arrays, loops, accesses, variant->entry, total, variant->cost, parallel_for, watch);
+        int half = halves::varying_input(arrays, routine->inputs, ports, total);
+        if (half >= 0 && accesses[half] == EACH && variant->is_steady && variant->cost > halves::COST)
+            done = halves::run(arrays, ports, half, variant->entry, ndim, shape, parallel_for, watch);
+        else
+            done = Job::run(arrays, loops, accesses, variant->entry, total, variant->cost, parallel_for, watch);
     }
     if (watch.stopped()) return fail(caller, [&] { watch.raise(); });
     return done ? 0 : fail(caller, PyExc_MemoryError, "kgen could not get memory or threads for a call");

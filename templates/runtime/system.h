@@ -127,4 +127,13 @@ inline void ask_for_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] si
 #endif
 }
 
+// Lets the system take these pages whenever it needs them, until they are next written. False if it cannot.
+inline bool lend([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_FREE
+    return madvise(start, bytes, MADV_FREE) == 0;
+#else
+    return false;
+#endif
+}
+
 }  // namespace host

@@ -60,11 +60,12 @@ KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in
   align_stack();
   size_t i = 0;
   // Stores that straddle cache lines are slow, so a long array starts with the elements before one.
-  if (n >= 1024) i = (0 - uintptr_t(out1)) % sizeof(F32) / sizeof *out1;
+  if (n >= 1024) i = (0 - uintptr_t(out1)) % 64 / sizeof *out1;
   if (i) map_prefetching_deferring_range(kernel, in0, out1, 0, i);
   // An output that cannot stay in the cache goes around it, unless it was just read.
   const bool streaming = n * sizeof *out1 >= (size_t(16) << 20)
-      && uintptr_t(out1 + i) % sizeof(F32) == 0
+      && sizeof(Group) >= 64  // a line that is streamed only in part is very slow
+      && uintptr_t(out1 + i) % 64 == 0
       && uintptr_t(in0) != uintptr_t(out1);
   const bool in_place = false | (out1 == in0);
   constexpr size_t most_groups = 64, most_lanes = 512;

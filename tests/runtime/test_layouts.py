@@ -126,6 +126,28 @@ def test_half_precision_is_computed_in_float32_and_rounded_once(name):
         assert_array_equal(mix.vjp(dy, x, y)[1], total.astype(name), strict=True)
 
 
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_long_half_arrays_are_looked_up_with_the_same_bits(monkeypatch, name):
+    if name == "bfloat16":
+        pytest.importorskip("ml_dtypes")
+    monkeypatch.setenv("KGEN_TARGET", "portable")  # on which this is costly enough
+    f = kgen.activation(lambda x, a: kgen.maximum(kgen.minimum(x, a), -a) * a)
+    every = np.arange(1 << 16, dtype=np.uint16).view(name)
+    places = np.random.default_rng(0).integers(1 << 16, size=(1031, 2048))
+    for a in (3.0, 0.37):
+        x, expected = every[places], f(every, a).view(np.uint16)[places]
+        assert_array_equal(f(x.T[::-2], a).view(np.uint16), expected.T[::-2])
+        assert_array_equal(f(x, a, out=x).view(np.uint16), expected)
+
+
+def test_a_huge_result_is_reused_only_once_it_is_freed():
+    x = np.ones(9 << 20, np.float32)
+    first, second = double(x), mix(x, 3.0)
+    del second
+    third = mix(x + 1, 5.0)
+    assert (first == 2).all() and (third == 5).all()
+
+
 def test_results_keep_the_order_in_memory_and_start_on_a_cache_line():
     x = np.ones((1000, 200), np.float32)
     assert double(x.T).flags.f_contiguous and double(np.broadcast_to(x[0], x.shape)).flags.c_contiguous
