@@ -22,7 +22,8 @@ class Design:
         self.max_ratio, self.slots = max_ratio, max(schedule.slots, 1)
         # Samples that a layer takes at a time: enough to pay for a call, and few enough to stay cached.
         cached = min(_CHUNK, max(4, _CHUNK_FLOATS // self.widest // 4 * 4))
-        self.chunk = _PLANAR_CHUNK if any(schedule.planar) else cached
+        self.planar = any(schedule.planar)
+        self.chunk = _PLANAR_CHUNK if self.planar else cached
 
         self.functions: dict[Function, str] = {}
         self.layers = [
@@ -93,7 +94,7 @@ class Design:
             function = "Unchanged()" if step.node is None else f"layer{step.node}"
             tally = f"Tally{{{', '.join(map(_place, step.tally))}}}" if step.tally else "NoTally()"
             arguments = ["n", function, _place(result), tally, *map(_term, step.terms)]
-            call = f"combine<{result.channels}>({', '.join(arguments)});"
+            call = f"combine<{result.channels}, width>({', '.join(arguments)});"
         else:
             delay = ["delay"] * (f"layer{step.node}" in self.recurrent)
             then = [] if step.then is None else [f"layer{step.then}"]

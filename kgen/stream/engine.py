@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -50,8 +50,9 @@ class Engine:
         self._library.kgen_create(self._memory, ffi.from_buffer(weights))
         addresses = library.address(self._library, "kgen_process"), int(ffi.cast("uintptr_t", self._memory))
         packed = struct.pack("PPnnn", *addresses, design.inputs, design.outputs, _BRIEF // design.weights)
-        # (x, out or None) -> the result, or None unless the arrays are plain float32 of the right shapes
-        self.process: Callable[[Any, Any], Floats | None] = partial(native.module().process_stream, packed)
+        # (x, out or None) -> the result, or None unless the arrays are plain float32 of the right shapes.
+        # Python calls a bound method faster than a partial.
+        self.process: Callable[[Any, Any], Floats | None] = MethodType(native.module().process_stream, packed)
 
     def reset(self) -> None:
         self._library.kgen_reset(self._memory)

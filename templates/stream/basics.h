@@ -21,6 +21,9 @@ struct Delay {
   float fraction;
 };
 
+// The compiler's scheduler moves no instruction across this.
+KGEN_INLINE void keep_order() { KGEN_ASM(, ""); }
+
 // By the exponent's bits, which no compiler flag can reason away.
 inline uint32_t exponent_field(float a) {
   uint32_t bits;

@@ -42,6 +42,8 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
   template <class T, class Source> KGEN_INLINE void multiply(T& tile, Source source) const {
     constexpr bool braided = lanes >= 16 && T::width == 1 && T::count % 2 == 0 && Groups == 1 && Length * columns >= 16;
     constexpr size_t passes = T::size * ways > tile_sums ? ways : 1;  // chains that do not fit take turns
+    // With no register to spare, a load that the compiler moves up would push a sum out to the stack.
+    constexpr bool crowded = ways > 1 && T::size * ways / passes + T::width + 2 >= registers;
     if constexpr (braided) braid(tile);
     F32 chains[ways][T::size];
     KGEN_EACH for (size_t i = 0; i < T::size; ++i) {
@@ -55,6 +57,7 @@ template <size_t In, size_t Out, size_t Length = 1, size_t Groups = 1> struct Co
             if (c % passes != pass) continue;
             if constexpr (braided) add_braided<T>(chains[c % ways], w, x);
             else add_column<T>(chains[c % ways], w, x, tile.first, source.stride);
+            if constexpr (crowded) keep_order();
           }
         };
         for (size_t done = 0; done + run <= columns; done += run) add(run);
@@ -156,17 +159,17 @@ KGEN_INLINE void combine_channels(size_t t, const Function& function, Rest... re
   for (; first < Size; first += count) combine_tile<Tile<Size, parts, count, Width>>(first, t, function, rest...);
 }
 
-// It computes whole vectors, beyond n too.
-template <size_t Size, class Function, class... Rest>
+// It computes whole tiles, beyond n too. A width of 1 is for a single vector, and has no loop to prepare for.
+template <size_t Size, size_t Width, class Function, class... Rest>
 KGEN_INLINE void combine_samples(size_t n, const Function& function, Rest... rest) {
   size_t t = 0;
-  for (; t + (tile_width - 1) * lanes < n; t += tile_width * lanes) combine_channels<Size, tile_width>(t, function, rest...);
-  for (; t < n; t += lanes) combine_channels<Size, 1>(t, function, rest...);
+  do combine_channels<Size, Width>(t, function, rest...);
+  while (Width > 1 && (t += Width * lanes) < n);
 }
 
 // Layers of the same sizes share this code, whatever their dilations.
-template <size_t Size, class Function, class Signal, class Sum, class... Terms>
+template <size_t Size, size_t Width, class Function, class Signal, class Sum, class... Terms>
 KGEN_OUTLINE void combine(size_t n, const Function& function, Signal result, Sum tally, Terms... terms) {
-  combine_samples<Size>(n, function, to_write(result), tally, to_read(terms)...);
+  combine_samples<Size, Width>(n, function, to_write(result), tally, to_read(terms)...);
   commit<Size>(result, n);
 }
