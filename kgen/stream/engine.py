@@ -11,6 +11,7 @@ from kgen.errors import KgenError
 from kgen.runtime import library, native
 from kgen.runtime.cache import passes_fingerprint
 from kgen.runtime.library import ffi
+from kgen.runtime.notice import compiling
 from kgen.runtime.target import current_target
 from kgen.stream.arrays import Floats
 from kgen.stream.design import Design, shared_body
@@ -43,9 +44,10 @@ class Engine:
             body = shared_body(target) + design.body(target, "model")
             return unit({target: body}, render("stream/entries.cpp.j2", target=target))
 
-        design.warn_of_misses(target)
-        key = "stream", *design.key(target), passes_fingerprint()
-        self._library = library.load(key, source, _DECLARATIONS)
+        with compiling("a stream model"):
+            design.warn_of_misses(target)
+            key = "stream", *design.key(target), passes_fingerprint()
+            self._library = library.load(key, source, _DECLARATIONS)
         self._memory = ffi.from_buffer(np.empty(design.bytes, np.uint8))
         self._library.kgen_create(self._memory, ffi.from_buffer(weights))
         addresses = library.address(self._library, "kgen_process"), int(ffi.cast("uintptr_t", self._memory))

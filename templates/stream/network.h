@@ -63,7 +63,8 @@ template <class Layers> struct Network {
 
   // While `settling`, each history is filled with its newest sample before it is read.
   KGEN_OUTLINE void process(const float* x, float* y, size_t n, bool settling = false) {
-    const bool may_borrow = !remembers && x != y && input_gain == 1 && skip == 0;
+    const bool apart = uintptr_t(x + n * inputs) <= uintptr_t(y) || uintptr_t(y + n * outputs) <= uintptr_t(x);
+    const bool may_borrow = !remembers && apart && input_gain == 1 && skip == 0;
     if (outputs > inputs && x == y && n > chunk)  // in place, the outputs would overtake the inputs
       x = static_cast<const float*>(memmove(y + n * (outputs - inputs), x, n * inputs * sizeof(float)));
     const FlushToZero flushing(remembers);

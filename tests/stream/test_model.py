@@ -59,6 +59,13 @@ def test_the_output_may_overlap_the_input(layers, shift):
     np.testing.assert_array_equal(model.process(given, out=out.reshape(100, -1)), want)
 
 
+def test_a_long_block_in_place_with_one_output_fewer():
+    """It runs in pieces, and the second one's outputs reach into its inputs."""
+    model, x = Model([dense(513, 512)]), signal(1100, 513)
+    want = model.process(x)
+    np.testing.assert_array_equal(model.process(x, out=x.ravel()[: want.size].reshape(want.shape)), want)
+
+
 @pytest.mark.parametrize(
     ("x", "out", "error", "message"),
     [
