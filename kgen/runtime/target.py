@@ -6,7 +6,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 from kgen.errors import KgenError
 from kgen.ir.target import Target
-from kgen.targets.records import TARGETS
+from kgen.targets.records import EXPORT_TARGETS, TARGETS
 
 
 def runnable_targets() -> list[Target]:
@@ -25,7 +25,12 @@ def target_named(target: str | Target | None) -> Target:
     name = target or os.environ.get("KGEN_TARGET", "").strip().lower() or runnable_targets()[0].name
     if name not in TARGETS:
         origin = "" if target else " (from KGEN_TARGET)"
-        raise KgenError(f"There is no target {name!r}{origin}. The targets are: {', '.join(TARGETS)}.")
+        fault = (
+            f"Only exports have the target {name!r}"
+            if name in EXPORT_TARGETS
+            else f"There is no target {name!r}"
+        )
+        raise KgenError(f"{fault}{origin}. The targets are: {', '.join(TARGETS)}.")
     return TARGETS[name]
 
 

@@ -105,6 +105,8 @@ def test_wide_balls_stay_where_float64_is_not_enough(tmp_path):
 
 
 def test_refusals(tmp_path):
+    with pytest.raises(kgen.KgenError, match="Only exports have the target 'scalar'"):
+        kgen.activations.relu.check(target="scalar")
     with pytest.raises(kgen.KgenError, match="takes the place of portable"):
         kgen.export([kgen.activations.relu], tmp_path, targets=["scalar", "portable"])
     with pytest.raises(kgen.KgenError, match="has no scalar code"):
