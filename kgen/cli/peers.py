@@ -4,18 +4,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from kgen import activations
 from kgen.api.activation import Activation
-from kgen.interop.plain import Framework, evaluate, spell
+from kgen.interop.plain import Framework, evaluate
 from kgen.ir.dtypes import DType
-from kgen.ir.function import Function
 from kgen.ir.node import var
 from kgen.ir.ops import Op
+from kgen.passes.plain.libraries import Library
+from kgen.passes.plain.program import Program
+from kgen.passes.plain.spelling import Setting
 
 OnArrays: TypeAlias = Callable[..., Any]
 # Takes NumPy operands, converts them beforehand, and gives the call to be timed.
@@ -25,26 +26,23 @@ Contender: TypeAlias = Callable[..., Callable[[], Any]]
 PEERS = {"NumPy": "scipy", "PyTorch": "torch", "torch.compile": "torch", "JAX": "jax", "jax.nn": "jax"}
 
 
-class _NumPy(Framework):
-    def function(self, record: Function) -> OnArrays | None:
-        special = (resolve_name(name) for name in record.spellings if name.startswith("scipy.special."))
-        return super().function(record) or next(special, None)
-
-
-NUMPY = _NumPy(
-    "numpy",
+NUMPY = Framework(
+    Library("NumPy", ("numpy.", "scipy.special.")),
     {Op.MIN: np.minimum, Op.MAX: np.maximum, Op.ISNAN: np.isnan, Op.SELECT: np.where, Op.DETACH: np.asarray},
-    scalar=lambda number, like: like.dtype.type(number),
+    {"clipped": np.clip},
+    scalar=lambda number, dtype, like: dtype.numpy.type(number),
+    widened=np.float64,
 )
 
 
 def as_written(f: Activation, framework: Framework, dtype: DType, names: Sequence[str]) -> OnArrays:
     """The formulas of `f` step by step, with no repair: from the operands `names` to a tuple of results."""
     defaults = {name: f.definition.defaults[name] for name in f.operands if name not in names}
-    formulas = [spell(framework, formula) for formula in f.bind(**defaults).formulas]
+    formulas = [Setting(framework.library, dtype).spell(formula) for formula in f.bind(**defaults).formulas]
     # A constant result has to become an array too.
     formulas = [formula if formula.variables else formula + 0 * var(names[0]) for formula in formulas]
-    return lambda *arrays: tuple(evaluate(framework, formulas, dict(zip(names, arrays, strict=True)), dtype))
+    programs = [Program(formula, dtype) for formula in formulas]
+    return lambda *arrays: tuple(evaluate(framework, programs, dict(zip(names, arrays, strict=True)), dtype))
 
 
 def contenders(

@@ -36,16 +36,18 @@ class _NoSeries(Exception):
 
 def limits_at_singularities(formula: Node) -> list[tuple[Node, Node]]:
     """Equations under which the formula is 0/0, each with the limit there."""
+    return [(equal(x, root), limit) for x, root, (limit,) in series_at_singularities(formula, 1)]
+
+
+def series_at_singularities(formula: Node, count: int) -> list[tuple[Node, Node, list[Node]]]:
+    """Variables and the values at which they make the formula 0/0, with up to `count` terms of its series."""
     nodes = walk([formula])
-    found: dict[frozenset[Node], tuple[Node, Node]] = {}
+    found: dict[frozenset[Node], tuple[Node, Node, list[Node]]] = {}
     for variable, root in _suspects(formula, nodes) if len(nodes) <= _MOST_NODES else ():
         place = frozenset([variable, root])  # x = y and y = x are one
         if place not in found and len(found) < _MOST_SINGULARITIES:
             with suppress(_NoSeries):
-                found[place] = (
-                    equal(variable, root),
-                    _Expansion(formula, variable, root, around=False).limit(),
-                )
+                found[place] = variable, root, _Expansion(formula, variable, root, around=False).terms(count)
     return list(found.values())
 
 
@@ -56,7 +58,7 @@ def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> No
         nodes = walk([bound]) if bound is not formula else []
         if len(nodes) <= _MOST_NODES and any(node.op is Op.DIV and _vanishes(node.args[1]) for node in nodes):
             with suppress(_NoSeries):
-                bound = _Expansion(formula, var(name), value, around=True).limit()
+                bound = _Expansion(formula, var(name), value, around=True).terms(1)[0]
         formula = bound
     return formula
 
@@ -166,7 +168,7 @@ class _Expansion:
         self.formula, self.variable, self.root, self.around = formula, variable, root, around
         self.beside = root + _HAIR if around and root.op is Op.CONST else root
 
-    def limit(self) -> Node:
+    def terms(self, count: int) -> list[Node]:
         zeros = [const(0)] * _DEEPEST
         done = {self.variable: _Laurent(0, [self.root, const(1), *zeros[1:]])}
         for node in walk([self.formula], stop=lambda node: node.is_condition):
@@ -174,7 +176,9 @@ class _Expansion:
                 done[node] = _Laurent(0, [node, *zeros])
             elif node not in done and not node.is_condition:
                 done[node] = self._step(node, done)
-        return specialize(stabilize(done[self.formula].regular(not self.around)[0]), {})
+        return [
+            specialize(stabilize(each), {}) for each in done[self.formula].regular(not self.around)[:count]
+        ]
 
     def _step(self, node: Node, done: dict[Node, _Laurent]) -> _Laurent:
         args = [done[arg] for arg in node.args if not arg.is_condition]

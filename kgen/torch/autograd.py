@@ -11,7 +11,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 from kgen.api.activation import Activation
 from kgen.interop.call import Call
-from kgen.torch import kernels, operator, plain, state
+from kgen.torch import fused, kernels, operator, plain, state
 from kgen.torch.operands import working_type
 
 Gradients = Sequence[Tensor | None]
@@ -41,11 +41,14 @@ def backward(call: Call, upstream: Gradients, operands: Sequence[Tensor], wanted
     """The gradients of the operands at the places `wanted`. An upstream gradient of None is left out."""
     inputs: Any = (*upstream, *operands)
     if len(call.derivatives) == 1 and not [dy for dy in upstream if dy is None]:
-        fused: Gradients = _attempt(call, inputs, wanted)
-        if fused is not NotImplemented:
-            return fused
+        native: Gradients = _attempt(call, inputs, wanted)
+        if native is not NotImplemented:
+            return native
         watched = _is_recorded(inputs) or state.needs_every_rule() or state.wants_plain_operations()
-        if _suits_operator(inputs) and not watched:
+        if not watched and fused.serves(inputs):
+            pairs = zip(fused.run(call, inputs, wanted), wanted, strict=True)
+            return [gradient.to(operands[place].device) for gradient, place in pairs]
+        if not watched and _suits_operator(inputs):
             return operator.run(call, inputs, wanted)
     gradients = []
     for place, slopes in zip(wanted, _slopes(call, operands, wanted), strict=True):
@@ -123,6 +126,8 @@ def _compute(call: Call, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     results: Sequence[Tensor] = _attempt(call, tuple(operands), [])
     if results is not NotImplemented:
         return results
+    if fused.serves(operands):
+        return fused.run(call, operands, [])
     return operator.run(call, operands, []) if _suits_operator(operands) else plain.run(call, operands)
 
 

@@ -21,6 +21,7 @@ _MODES = _guard("_len_torch_dispatch_stack"), _guard("_is_torch_function_mode_en
 _HAS_LEVEL = hasattr(forward_ad, "_current_level")
 # Each is true while something traces, transforms or watches the operations that run.
 WATCHERS = (_transforming, _jit_tracing, *_MODES) if _HAS_LEVEL else (lambda: True,)
+TRACERS = WATCHERS[:3]  # modes of functions, such as a default device, only look on
 ORDINARY = (Tensor, torch.nn.Parameter)
 
 # Context managers. PyTorch turns forward mode off inside a `jvp` rule, which makes jacfwd(jacfwd(f)) zero.
@@ -34,6 +35,10 @@ def suits_operator(x: Tensor) -> bool:
         return False
     if type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         return any(base.__name__ in ("FakeTensor", "FunctionalTensor") for base in type(x).__mro__)
+    return has_storage(x)
+
+
+def has_storage(x: Tensor) -> bool:
     try:
         x.untyped_storage()
     except RuntimeError:  # a batch of gradients, as in a vectorized Jacobian

@@ -5,25 +5,33 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from kgen.interop import plain
 from kgen.interop.call import Call
-from kgen.ir.dtypes import DTYPES
+from kgen.ir.dtypes import DTYPES, FLOAT64
 from kgen.ir.ops import Op
+from kgen.passes.plain import libraries
+from kgen.passes.plain.libraries import Library
 
 JAX = plain.Framework(
-    "jax",
+    libraries.JAX,
     {Op.MIN: jnp.minimum, Op.MAX: jnp.maximum, Op.ISNAN: jnp.isnan, Op.SELECT: jnp.where},
-    scalar=lambda number, like: jnp.asarray(number, like.dtype),
+    {"clipped": jnp.clip},
+    scalar=lambda number, dtype, like: jnp.asarray(number, dtype.name),
+    widened=lambda x: x.astype(jnp.float64),
 )
 
 
-def run(call: Call, operands: Sequence[Array]) -> list[Array]:
+def run(call: Call, operands: Sequence[Array], library: Library = libraries.JAX) -> list[Array]:
     work = working_type(call.dtype)
     arrays = {name: x.astype(work) for name, x in zip(call.names, operands, strict=True)}
-    values = plain.evaluate(JAX, plain.formulas_of(JAX, call, operands[0].dtype), arrays, DTYPES[work.name])
+    programs = plain.programs_of(call, library, operands[0].dtype)
+    plain.warn_of_misses(call, programs, library)
+    with jax.enable_x64(any(each.dtype is FLOAT64 for each in programs)):  # for the steps alone
+        values = [y.astype(work) for y in plain.evaluate(JAX, programs, arrays, DTYPES[work.name])]
     whole = reduce(add, arrays.values())
     results = [jnp.full_like(whole, value) for value in values]
     if call.summed:  # in doubles, if JAX has them turned on

@@ -15,6 +15,7 @@ from jax.interpreters import ad, batching, mlir, xla
 from kgen.interop.call import Call
 from kgen.interop.jax import kernels, plain
 from kgen.interop.jax.plain import working_type
+from kgen.passes.plain.libraries import JAX, JAX_IN_FLOAT32, Library
 
 _primitive = Primitive("kgen")
 _primitive.multiple_results = True
@@ -66,8 +67,8 @@ def _on_cpu(*operands: Array, call: Call) -> list[Array]:
     return kernels.run(call, operands, _result_types(*operands, call=call))
 
 
-def _elsewhere(*operands: Array, call: Call) -> list[Array]:
-    return plain.run(call, operands)
+def _elsewhere(library: Library, *operands: Array, call: Call) -> list[Array]:
+    return plain.run(call, operands, library)
 
 
 _primitive.def_impl(partial(xla.apply_primitive, _primitive))
@@ -75,4 +76,6 @@ _primitive.def_abstract_eval(_result_types)
 ad.primitive_jvps[_primitive] = _jvp
 batching.primitive_batchers[_primitive] = _batch
 mlir.register_lowering(_primitive, mlir.lower_fun(_on_cpu), platform="cpu")
-mlir.register_lowering(_primitive, mlir.lower_fun(_elsewhere))
+for _gpu in ("cuda", "rocm"):
+    mlir.register_lowering(_primitive, mlir.lower_fun(partial(_elsewhere, JAX)), platform=_gpu)
+mlir.register_lowering(_primitive, mlir.lower_fun(partial(_elsewhere, JAX_IN_FLOAT32)))  # such as a TPU
