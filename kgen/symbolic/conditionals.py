@@ -51,6 +51,11 @@ def hidden_causes(formula: Node, causes: Iterable[Node]) -> tuple[Node, list[Nod
     return formula, sorted(frozenset(causes) - given, key=lambda cause: cause.digest)
 
 
+def given_causes(formula: Node) -> Causes:
+    """Conditions under which the arithmetic of a formula with machine selects gives NaN."""
+    return _causes(formula, machine=True)[1]
+
+
 def round_thresholds(formula: Node, dtype: DType) -> Node:
     """Compare with constants as they are in the working type, like NumPy and PyTorch."""
 

@@ -15,7 +15,7 @@ from kgen.functions.hints import roughly
 from kgen.functions.powers import positive_power
 from kgen.ir.function import Function
 from kgen.ir.graph import rebuild, rewrite, walk
-from kgen.ir.node import Node, const, select
+from kgen.ir.node import Node, const, select, truth
 from kgen.ir.ops import Op
 from kgen.symbolic.algebra import ADDITIVE, Product, rational, scaled, split, terms_of, total
 from kgen.symbolic.identities import HALF, of_call
@@ -45,6 +45,17 @@ def remove_hazards(formula: Node) -> Node:
         if formula is before:
             break
     return formula
+
+
+def without_tests_for_overflow(formula: Node, original: Node) -> Node:
+    """Identities test for an infinity where it would give NaN. Here that only sends a lane on to the next tier."""
+
+    def is_test(node: Node) -> bool:
+        return node.op is Op.LT and node.args[0].op is Op.ABS and node.args[1].number == math.inf
+
+    if any(map(is_test, walk([original]))):  # the user's own mean what they say
+        return formula
+    return rewrite(formula, lambda node: truth(True) if is_test(node) else None)
 
 
 def by_shares(formula: Node) -> Node:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 
@@ -16,7 +16,7 @@ from kgen.ir.node import Node, const, isnan, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.symbolic import hazards
 from kgen.symbolic.algebra import Product, rational
-from kgen.symbolic.conditionals import bind, causes_of_nan, hidden_causes, round_thresholds, specialize
+from kgen.symbolic.conditionals import bind, causes_of_nan, given_causes, hidden_causes, round_thresholds, specialize
 from kgen.symbolic.differentiate import attach, gradient
 from kgen.symbolic.quotients import divide_out
 from kgen.symbolic.series import bind_with_limits, limits_at_singularities
@@ -60,7 +60,7 @@ class Spellings:
 
         full = finished(_derivative(hazards.by_horner(stabilize(formula)), names))
         positive = hazards.with_positive_bases(formula)
-        safe = hazards.by_horner(hazards.remove_hazards(positive))
+        safe = hazards.by_horner(hazards.without_tests_for_overflow(hazards.remove_hazards(positive), positive))
         quick = finished(
             _with_quotients(hazards.by_shares(safe) if names[1:] else safe, tuple(names), is_tight)
         )
@@ -82,6 +82,13 @@ class Spellings:
         """Of a formula that has machine selects, and is spelt as it should be."""
         formula = _by_roots(hazards.in_whole_numbers(formula))
         return Spellings(formula, formula, (), formula, tuple(causes_of_nan(formula, False)))
+
+    def respelt(self, quick: Node) -> Spellings:
+        """With an equal formula for `quick`, which may hide more causes of NaN."""
+        if quick is self.quick:
+            return self
+        quick, hidden = hidden_causes(quick, [*self.hidden, *given_causes(self.quick)])
+        return replace(self, quick=quick, hidden=tuple(hidden))
 
     @property
     def variables(self) -> frozenset[str]:

@@ -9,7 +9,7 @@ Each output goes its own way, so a value's bits do not depend on which derivativ
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
@@ -17,8 +17,9 @@ from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.ir.node import Node, isnan, select, truth
 from kgen.ir.ranges import Range
-from kgen.passes.guard.attempts import Attempt, Attempts, Task
+from kgen.passes.guard.attempts import Attempt, Attempts, Task, is_tight
 from kgen.passes.guard.trial import screening
+from kgen.symbolic.regroup import regrouped
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
 from kgen.wide.program import DECIDED, IMPRECISE
@@ -44,6 +45,7 @@ def guarded_tasks(
     """`ranges` hold wherever the results are not NaN. `varying` is the operand least likely to be uniform."""
     if not tasks:
         return Guarded([], {})
+    tasks = _regrouped(tasks, varying)
     ways = Attempts(tasks, m, ranges)
     starts_wide = [False] * len(tasks)
     for is_derivative in (False, True) if m.dtype is FLOAT32 else ():
@@ -86,3 +88,15 @@ def guarded_tasks(
         careful = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
         outputs[i] = m.rarely(doubt, careful, outputs[i])
     return Guarded(outputs, paths)
+
+
+def _regrouped(tasks: Sequence[Task], varying: str) -> list[Task]:
+    """Values come first, and by themselves. A tight bound has no room for the roundings of reciprocals."""
+    tasks, given = list(tasks), list[Node]()
+    for is_derivative in (False, True):
+        loose = [i for i, task in enumerate(tasks) if task.contract.several and not is_tight(task.contract)]
+        group = [i for i in loose if bool(tasks[i].contract.order) is is_derivative]
+        given = regrouped([tasks[i].spellings.quick for i in group], given, varying)
+        for i, quick in zip(group, given, strict=True):
+            tasks[i] = replace(tasks[i], spellings=tasks[i].spellings.respelt(quick))
+    return tasks

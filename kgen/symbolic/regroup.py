@@ -1,0 +1,213 @@
+"""The arithmetic of several formulas in fewer steps: like terms gathered, common factors taken out.
+
+The chain rule leaves sums of long products. Factored, they cancel only where the mathematics does, and what
+multiplies them adds nothing to that error. The arguments of calls and comparisons stay as they were written.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import combinations
+
+from kgen import functions as fn
+from kgen.functions.common import argument
+from kgen.ir.graph import walk
+from kgen.ir.node import Node, const, select
+from kgen.ir.ops import Op
+from kgen.symbolic.algebra import ADDITIVE, Product, rational, total
+from kgen.symbolic.sharing import shared_products
+
+_MULTIPLICATIVE = (Op.MUL, Op.DIV, Op.NEG)
+_MOST_NODES = 1200
+_MOST_TERMS = 12  # longer sums are not compared term by term
+_ZERO = Product(Fraction(0), {})
+
+
+def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> list[Node]:
+    """The formulas, as they are unless this shortens them. The steps of those `given` cost nothing.
+
+    Factors that lack the operand `varying` are multiplied first, since they can often leave a loop.
+    """
+    nodes = walk(formulas)
+    if len(nodes) > _MOST_NODES:
+        return list(formulas)
+    forms = _Forms(nodes)
+    wanted = [forms.of[formula] for formula in formulas]
+    products = [node for node in walk([*forms.fixed, *given]) if node.op in (Op.MUL, Op.DIV) and node.variables]
+    at_hand = {node: forms.of[node] for node in products if node in forms.of}
+    results = shared_products(wanted, forms.parts, at_hand, varying)
+    import os
+    if os.environ.get("DBG"): print(_steps([*results, *given]) , _steps([*formulas, *given])); return results
+    return results if _steps([*results, *given]) < _steps([*formulas, *given]) else list(formulas)
+
+
+def _steps(formulas: Sequence[Node]) -> int:
+    costs = {Op.NEG: 0, Op.VAR: 0, Op.DIV: 2, Op.CALL: 10}
+    return sum(costs.get(node.op, 1) for node in walk(formulas) if node.variables)
+
+
+class _Forms:
+    """Each node as a product. Among its bases, `parts` has the terms of each sum and the arms of each choice."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        opaque = [node for node in nodes if node.op not in (*ADDITIVE, *_MULTIPLICATIVE, Op.SELECT)]
+        self.fixed = dict.fromkeys(walk(arg for node in opaque for arg in node.args))
+        self.of: dict[Node, Product] = {}
+        self.parts: dict[Node, list[Product]] = {}
+        self._exponentials: dict[object, Node] = {}
+        # An expansion may compute an exponential of its derivative, as erfc does. That spelling goes first.
+        calls = [node for node in opaque if node.op is Op.CALL and node.variables and node.value.arity == 1]
+        for node in walk(slope for call in calls for slope in call.value.partials(*call.args) if slope):
+            if argument(node, fn.exp):
+                self._exponential(node)
+
+        uses = Counter(arg for node in nodes for arg in node.args)
+        self._lone: set[Node] = set()  # sums that nothing else needs
+        for node in nodes:
+            if not node.is_condition:
+                form = self.of[node] = self._form(node)
+                if node.op in ADDITIVE and uses[node] == 1:
+                    self._lone.update(base for base in form.powers if len(form.powers) == 1)
+
+    def _form(self, node: Node) -> Product:
+        args = [self.of[arg] for arg in node.args if not arg.is_condition]
+        match node.op, args:
+            case Op.CONST, _ if (number := rational(node)) is not None:
+                return Product(number, {})
+            case _ if not node.variables:
+                return _constant(node)
+            case Op.NEG, [a]:
+                return _times(a, -1)
+            case Op.MUL, [a, b] if a.constant and b.constant:
+                return _simplified(a * b)
+            case Op.DIV, [a, b] if a.constant and b.constant:
+                return _simplified(a / b)
+            case Op.CALL, _ if node.value is fn.exp and node not in self.fixed:
+                return _base(self._exponential(node))
+            case _ if node in self.fixed:
+                pass
+            case ((Op.ADD | Op.SUB), [a, b]):
+                b = b if node.op is Op.ADD else _times(b, -1)
+                return self._sum([term for side in (a, b) for term in self._opened(side)])
+            case Op.SELECT, [a, b]:
+                return self._choice(node.args[0], a, b)
+        return _base(node)
+
+    def _exponential(self, node: Node) -> Node:
+        exponent = Product.of(node.args[0])
+        for base, power in exponent.powers.items():
+            if not base.variables:
+                exponent = exponent.times([(base, -power)]) * _constant(base) ** power
+        exponent = _simplified(exponent)
+        return self._exponentials.setdefault((exponent.constant, _key(exponent)), node)
+
+    def _opened(self, term: Product) -> list[Product]:
+        """Its terms before they were factored, if it is a multiple of a sum that nothing else needs."""
+        sums = [base for base, power in term.powers.items() if power == 1 and base in self._lone]
+        if len(sums) != 1 or sums[0].op is Op.SELECT or sums[0] not in self.parts:
+            return [term]
+        return self._multiplied_out(term, sums[0]) if len(self.parts[sums[0]]) < _MOST_TERMS else [term]
+
+    def _multiplied_out(self, term: Product, base: Node) -> list[Product]:
+        return [_simplified(term.times([(base, -1)]) * part) for part in self.parts[base]]
+
+    def _choice(self, condition: Node, a: Product, b: Product) -> Product:
+        node = select(condition, a.node(), b.node())
+        self.parts[node] = [a, b]
+        return _base(node)
+
+    def _sum(self, terms: list[Product]) -> Product:
+        terms = _gathered(terms)
+        if 1 < len(terms) <= _MOST_TERMS and (fewer := self._cancelled(terms) or self._one_choice(terms)):
+            return self._sum(fewer)
+        if len(terms) < 2:
+            return terms[0] if terms else _ZERO
+        common, sharing = _common_factor(terms) if len(terms) <= _MOST_TERMS else (_ZERO, [])
+        if sharing:
+            factored = _simplified(common * self._sum([term / common for term in sharing]))
+            return self._sum([factored, *(term for term in terms if term not in sharing)])
+        # Terms that are no products would need a multiplication for their constants, and so do without.
+        terms.sort(key=lambda term: Product(Fraction(1), term.powers).node().digest)
+        sizes = Counter(abs(term.constant) for term in terms if term.powers)
+        scale = max(sizes, key=lambda size: (sizes[size], size == 1)) * (1 if terms[0].constant > 0 else -1)
+        terms = [_times(term, 1 / scale) for term in terms]
+        node = total(term.node() for term in terms)
+        self.parts[node] = terms
+        return Product(scale, {node: 1})
+
+    def _cancelled(self, terms: list[Product]) -> list[Product] | None:
+        """With one sum multiplied out, if that leaves no more terms than there are."""
+        for term in terms:
+            for base, power in term.powers.items():
+                if power == 1 and base.op in ADDITIVE and base in self.parts:
+                    others = [other for other in terms if other is not term]
+                    gathered = _gathered([*others, *self._multiplied_out(term, base)])
+                    if len(gathered) < len(terms):
+                        return gathered or [_ZERO]
+        return None
+
+    def _one_choice(self, terms: list[Product]) -> list[Product] | None:
+        """With two multiples of choices on one condition as one, if each arm of that has a single term."""
+        choices = [(t, base) for t in terms for base in t.powers if base in self.parts and base.op is Op.SELECT]
+        for (a, first), (b, second) in combinations(choices, 2):
+            if a is not b and a.powers == {first: 1} and b.powers == {second: 1} and first.args[0] is second.args[0]:
+                arms = zip(self._multiplied_out(a, first), self._multiplied_out(b, second), strict=True)
+                joined = self._choice(first.args[0], *(self._sum([*pair]) for pair in arms))
+                return [joined, *(term for term in terms if term is not a and term is not b)]
+        return None
+
+
+def _common_factor(terms: Sequence[Product]) -> tuple[Product, list[Product]]:
+    """The factor that the most terms share, and those terms."""
+
+    def shared(base: Node, sign: int) -> tuple[Product, list[Product]]:
+        sharing = [term for term in terms if term.powers.get(base, 0) * sign > 0]
+        columns = {each: [term.powers.get(each, 0) for term in sharing] for each in sharing[0].powers}
+        least = {each: min(powers, key=abs) for each, powers in columns.items() if min(powers) * max(powers) > 0}
+        return Product(Fraction(1), least), sharing
+
+    counts = Counter((base, 1 if power > 0 else -1) for term in terms for base, power in term.powers.items())
+    most = max(counts.values(), default=0)
+    found = [shared(*key) for key in sorted(counts, key=lambda key: key[0].digest) if counts[key] == most > 1]
+    return max(found, key=lambda each: sum(map(abs, each[0].powers.values())), default=(_ZERO, []))
+
+
+def _gathered(terms: Sequence[Product]) -> list[Product]:
+    like: dict[object, Product] = {}
+    for term in terms:
+        like[_key(term)] = Product(like.get(_key(term), _ZERO).constant + term.constant, term.powers)
+    return [term for term in like.values() if term.constant]
+
+
+def _constant(node: Node) -> Product:
+    """With sqrt(2 * pi) as sqrt(2) * sqrt(pi), so that equal constants look alike."""
+    if node.op in _MULTIPLICATIVE and (form := Product.of(node)).constant and node not in form.powers:
+        result = Product(form.constant, {})
+        for base, power in form.powers.items():
+            result *= _constant(base) ** power
+        return _simplified(result)
+    under = Product.of(argument(node, fn.sqrt) or node)
+    if argument(node, fn.sqrt) and under.constant > 0 and under.powers.keys() <= {fn.pi()}:
+        roots = [(fn.sqrt(const(under.constant)), under.constant != 1), (fn.sqrt(fn.pi()), under.powers.get(fn.pi(), 0))]
+        return Product(Fraction(1), {}).times(roots)
+    return _base(node)
+
+
+def _simplified(product: Product) -> Product:
+    """With sqrt(2) * sqrt(2) as 2."""
+    for base, power in product.powers.items():
+        if power != 1 and (square := argument(base, fn.sqrt)) and (number := rational(square)) and number > 0:
+            product = _times(product.times([(base, -(power // 2) * 2)]), number ** (power // 2))
+    return product
+
+
+def _base(node: Node) -> Product:
+    return Product(Fraction(1), {node: 1})
+
+
+def _times(product: Product, factor: Fraction | int) -> Product:
+    return Product(product.constant * factor, product.powers)
+
+
+def _key(product: Product) -> object:
+    return frozenset(product.powers.items())
