@@ -9,7 +9,7 @@ from kgen.codegen.literals import C_TYPES, table
 from kgen.codegen.names import comment, parameter_names
 from kgen.codegen.reruns import program_struct
 from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, positive, schedule, uniform_terms
-from kgen.codegen.stages import Stage
+from kgen.codegen.stages import UNSTAGED, Stage, Staging
 from kgen.codegen.statements import Block, Value, lane_type
 from kgen.codegen.templating import render
 from kgen.ir.graph import walk
@@ -21,7 +21,7 @@ from kgen.ir.ops import Op
 _TAKEN = "|".join(
     [
         r"(v|m|y|term|table|program|part)\d+|y|first|any|all|widen|narrow|minimum|maximum|zero_unless|zero_where",
-        "apart|carried|Carried|Stage|wide|Wide|MaskOf|Unless|Rare|Now",
+        "apart|carried|Carried|Stage|Queued|Whole|wide|Wide|MaskOf|Unless|Rare|Now",
         *[op.value for op in Op],
     ]
 )
@@ -40,12 +40,12 @@ def describe(kernel: Kernel, heading: Heading) -> str:
 
 
 def vector_function(
-    kernel: Kernel, name: str, heading: Heading, uniform: Collection[Node] = (), stages: Sequence[Stage] = ()
+    kernel: Kernel, name: str, heading: Heading, uniform: Collection[Node] = (), staging: Staging = UNSTAGED
 ) -> str:
     """A struct that is called as `name(uniform inputs...)(other inputs..., outputs...)`, on any vector type.
 
-    Its constructor computes the terms that depend only on the `uniform` inputs. With `stages`, it also has
-    the usual path in that many pieces.
+    Its constructor computes the terms that depend only on the `uniform` inputs. With `staging`, it also has
+    its straight paths in pieces.
     """
     tables: dict[Node, str] = {}
     texts = [node.value for node in kernel.inputs]
@@ -73,7 +73,9 @@ def vector_function(
             f"return Unless<MaskOf<V>>{{{mask}}};" if deferred.op is Op.NOT else f"return {mask};"
         )
 
-    carried, pieces = _pieces(kernel, stages, tables, values, outputs)
+    usual, queued = (
+        _pieces(kernel, stages, tables, values, outputs) if stages else None for stages in staging
+    )
 
     used = frozenset().union(*[output.variables for output in kernel.outputs])
     declared = {node: names[node] if node.value in used else f"/* {names[node]} */" for node in names}
@@ -93,8 +95,8 @@ def vector_function(
         body=body.lines,
         inputs=[f"[[maybe_unused]] V {names[node]}" for node in varying],
         outputs=[f"V& {output}" for output in outputs],
-        carried=carried,
-        stages=pieces,
+        usual=usual,
+        queued=queued,
     )
 
 

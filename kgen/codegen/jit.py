@@ -23,7 +23,7 @@ def jit_source(kernel: Kernel, ports: Sequence[Port] | None, heading: Heading) -
     loops, name = Loops(kernel, ports or _plain_ports(kernel)), _struct_name(heading)
     parts = [
         *linked_prelude(kernel),
-        vector_function(kernel, name, heading, loops.uniform, loops.stages),
+        vector_function(kernel, name, heading, loops.uniform, loops.staging),
         *_run_definitions(loops, name, kernel.dtype),
     ]
     entry = "void kgen_loop(char** operands, const ptrdiff_t* strides, size_t n)"

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kgen.codegen.literals import C_TYPES
+from kgen.codegen.paths import queued_path, usual_path
 from kgen.codegen.ports import Access, Port
-from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms, usual_path
-from kgen.codegen.stages import Stage, stages
+from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms
+from kgen.codegen.stages import UNSTAGED, Staging, stages
 from kgen.codegen.templating import render
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
@@ -58,16 +59,17 @@ class Loops:
         self._operations = count_operations(step for step in steps if isinstance(step, Node))
         self._defers = not all(branch.is_short for branch in branches)
         self._is_long = self._operations > (_LONG_GUARDED_KERNEL if kernel.programs else _LONG_KERNEL)
-        self.stages: list[Stage] = []
-        if self.names_arrays and not self._is_long and _SHORT_KERNEL < self._operations < _WIDE_KERNEL:
-            cut = stages(usual_path(kernel, known), known)
-            self.stages = cut if len(cut) > 1 else []
+        self.staging = UNSTAGED
+        if self.names_arrays and not self._is_long and self._operations < _WIDE_KERNEL:
+            usual = stages(usual_path(kernel, known), known) if self._operations > _SHORT_KERNEL else []
+            queued = queued_path(kernel, known) if kernel.programs else []
+            self.staging = Staging(usual if len(usual) > 1 else (), stages(queued, known) if queued else ())
         self._singly = self._defers and (bool(kernel.programs) or self._is_long)
         self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
-        self._map = (
-            "map" + "_prefetching" * self._light + "_deferring" * self._defers + "_singly" * self._singly
-        ) + "_in_stages" * bool(self.stages)
+        traits = {"prefetching": self._light, "deferring": self._defers, "singly": self._singly}
+        traits |= {"twice": bool(self.staging.queued), "in_stages": bool(self.staging.usual)}
+        self._map = "_".join(["map", *filter(traits.get, traits)])
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
@@ -84,16 +86,20 @@ class Loops:
             "scalar": self.scalar,
         }
         definitions = [render("range.cpp.j2", **shared)]
-        if not self._is_long:
-            streams &= {array.element for array in stored} == {self.scalar}
-            options = {
-                "stored": stored,
-                "streams": streams,
-                "defers": self._defers,
-                "staged": bool(self.stages),
-            }
-            definitions.append(render("map.cpp.j2", **shared, **options, light=self._light))
-        return definitions
+        if self._is_long:
+            return definitions
+        queue = f"{self._map}_queue" if self.staging.queued else None
+        if queue:
+            roles = [
+                replace(a, element=self.scalar, role="in" if a.role == "in" else "out") for a in self._arrays
+            ]
+            plain = dict.fromkeys(("stored", "sums", "streams", "light", "queue"), ())
+            own = {"name": queue, "arrays": roles, "defers": True, "staged": True, "is_queue": True}
+            definitions.append(render("map.cpp.j2", **shared | plain | own))
+        streams &= {array.element for array in stored} == {self.scalar}
+        options = {"stored": stored, "streams": streams, "defers": self._defers, "light": self._light}
+        options |= {"staged": bool(self.staging.usual), "queue": queue, "is_queue": False}
+        return [*definitions, render("map.cpp.j2", **shared, **options)]
 
     def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:
         """Runs `function` on `count` elements of each contiguous array."""
@@ -108,7 +114,7 @@ class Loops:
 
     def _interleaved(self) -> int:
         """Enough vectors to hide latency, but few enough for the registers."""
-        if self.stages:
+        if self.staging.usual:
             return 1
         roomy = self._kernel.target.registers == 32
         if self._operations <= (40 if roomy else 24 if self._defers else 32):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from kgen.ir.dtypes import DType
-from kgen.ir.graph import rebuild, walk
+from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
 from kgen.ir.ops import LONGEST_INLINE_PATH, Op
@@ -89,20 +89,6 @@ def deferred_lanes(roots: Sequence[Node], known: Container[Node], dtype: DType) 
     if masks and all(mask.op is Op.NOT for mask in masks):
         return ~functools.reduce(Node.__and__, map(positive, masks))
     return functools.reduce(Node.__or__, masks) if masks else None
-
-
-def usual_path(kernel: Kernel, known: Collection[Node]) -> list[Node]:
-    """The outputs without their long branches, and then the mask of the lanes that need one, if any may."""
-    steps = schedule(kernel.outputs, known)
-    long = {node for step in steps if isinstance(step, Branch) and not step.is_short for node in step.nodes}
-    roots = [*kernel.outputs, *filter(None, [deferred_lanes(kernel.outputs, known, kernel.dtype)])]
-    done = {node: node for node in known}
-    for node in walk(roots, stop=lambda node: node in known):
-        if node not in done:
-            done[node] = (
-                done[node.args[2]] if node in long else rebuild(node, [done[arg] for arg in node.args])
-            )
-    return [done[root] for root in roots]
 
 
 def uniform_terms(kernel: Kernel, uniform: Collection[Node]) -> list[Node]:

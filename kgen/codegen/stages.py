@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kgen.codegen.schedule import Branch, Step, operands, results, schedule
 from kgen.ir.node import Node
@@ -23,6 +24,16 @@ class Stage:
 
     takes: tuple[Node, ...]
     gives: tuple[Node, ...]
+
+
+class Staging(NamedTuple):
+    """The stages of the paths in paths.py. A path that has none is left to the whole function."""
+
+    usual: Sequence[Stage] = ()
+    queued: Sequence[Stage] = ()
+
+
+UNSTAGED = Staging()
 
 
 def stages(roots: Sequence[Node], known: Container[Node]) -> list[Stage]:

@@ -31,7 +31,7 @@ def activation_part(f: Activation, name: str, options: Options) -> Part:
             loops = function.loops(kernel, Role.ELEMENT)
             shared[target] += [*loops.map_definitions(), loops.single_definition()]
             structs.append(
-                vector_function(kernel, function.struct, function.heading, loops.uniform, loops.stages)
+                vector_function(kernel, function.struct, function.heading, loops.uniform, loops.staging)
             )
             entries.append(_text("entries", function.numbered(), loops))
         bodies[target] = "\n".join(map(str.__add__, structs, entries))

@@ -41,7 +41,7 @@ def lower(request: Request) -> tuple[Kernel, Report]:
     # 1. A function of one variable gets a plan, which the search proposes and the certifier proves.
     fitted = {each: output for each in dict.fromkeys(wanted) if (output := _fitted(*each, request, m))}
     # 2. All other outputs are computed step by step. They come together, to share their work and one guard.
-    tasks = {each: _task(*each, request, m) for each in dict.fromkeys(wanted) if each not in fitted}
+    tasks = _tasks([each for each in dict.fromkeys(wanted) if each not in fitted], request, m)
     nodes = {each: output.node for each, output in fitted.items()}
     nodes |= dict(zip(tasks, _guarded(list(tasks.values()), request, m).outputs, strict=True))
     # 3. Patched points come after both, since they yield to a limit.
@@ -60,7 +60,7 @@ def guard_of(request: Request) -> Guarded:
     """The guarded path of those outputs that have several operands."""
     m = Machine(request.dtype, request.target, request.latency)
     several = [each for each in dict.fromkeys(_wanted(request)) if contract_of(*each, request).several]
-    return _guarded([_task(*each, request, m) for each in several], request, m)
+    return _guarded([*_tasks(several, request, m).values()], request, m)
 
 
 def _wanted(request: Request) -> list[Wanted]:
@@ -87,13 +87,19 @@ def _fitted(formula: Node, names: Sequence[str], request: Request, m: Machine) -
     return None
 
 
-def _task(formula: Node, names: Sequence[str], request: Request, m: Machine) -> Task:
-    contract, factor = contract_of(formula, names, request), None
-    is_small = len(formula.variables) <= _MOST_OPERANDS and len(walk([formula])) <= _MOST_NODES
-    if is_small and contract.several and len(names) < 2 and len(set(request.formulas)) == 1:
-        factor = fitted_factor(prepared(formula, names, request)[0], m, contract)
-    spellings = Spellings.of(formula, names, request.constants, request.dtype, is_tight(contract))
-    return Task(spellings, contract, factor)
+def _tasks(wanted: Sequence[Wanted], request: Request, m: Machine) -> dict[Wanted, Task]:
+    """Under a loose bound, a slope that is computed step by step leaves nothing for the next to fit."""
+    tasks, has_steps = {}, False
+    for formula, names in wanted:
+        contract, factor = contract_of(formula, names, request), None
+        is_small = len(formula.variables) <= _MOST_OPERANDS and len(walk([formula])) <= _MOST_NODES
+        is_single = contract.several and len(names) < 2 and len(set(request.formulas)) == 1
+        if is_small and is_single and (is_tight(contract) or not (names and has_steps)):
+            factor = fitted_factor(prepared(formula, names, request)[0], m, contract)
+        has_steps |= bool(names) and not factor
+        spellings = Spellings.of(formula, names, request.constants, request.dtype, is_tight(contract))
+        tasks[formula, names] = Task(spellings, contract, factor)
+    return tasks
 
 
 def _guarded(tasks: Sequence[Task], request: Request, m: Machine) -> Guarded:

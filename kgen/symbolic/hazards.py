@@ -48,7 +48,7 @@ def remove_hazards(formula: Node) -> Node:
 
 
 def without_tests_for_overflow(formula: Node, original: Node) -> Node:
-    """Identities test for an infinity where it would give NaN. Here that only sends a lane on to the next tier."""
+    """Identities test for an infinity that would give NaN, which only sends a lane on to the next tier."""
 
     def is_test(node: Node) -> bool:
         return node.op is Op.LT and node.args[0].op is Op.ABS and node.args[1].number == math.inf

@@ -28,16 +28,15 @@ def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> 
 
     Factors that lack the operand `varying` are multiplied first, since they can often leave a loop.
     """
-    nodes = walk(formulas)
-    if len(nodes) > _MOST_NODES:
+    if len(walk(formulas)) > _MOST_NODES:
         return list(formulas)
-    forms = _Forms(nodes)
+    forms = _Forms(formulas)
     wanted = [forms.of[formula] for formula in formulas]
-    products = [node for node in walk([*forms.fixed, *given]) if node.op in (Op.MUL, Op.DIV) and node.variables]
+    products = [
+        node for node in walk([*forms.fixed, *given]) if node.op in (Op.MUL, Op.DIV) and node.variables
+    ]
     at_hand = {node: forms.of[node] for node in products if node in forms.of}
     results = shared_products(wanted, forms.parts, at_hand, varying)
-    import os
-    if os.environ.get("DBG"): print(_steps([*results, *given]) , _steps([*formulas, *given])); return results
     return results if _steps([*results, *given]) < _steps([*formulas, *given]) else list(formulas)
 
 
@@ -47,9 +46,10 @@ def _steps(formulas: Sequence[Node]) -> int:
 
 
 class _Forms:
-    """Each node as a product. Among its bases, `parts` has the terms of each sum and the arms of each choice."""
+    """Each node as a product. `parts` has the terms or the arms of its bases that are sums or choices."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, formulas: Sequence[Node]) -> None:
+        nodes = walk(formulas)
         opaque = [node for node in nodes if node.op not in (*ADDITIVE, *_MULTIPLICATIVE, Op.SELECT)]
         self.fixed = dict.fromkeys(walk(arg for node in opaque for arg in node.args))
         self.of: dict[Node, Product] = {}
@@ -61,13 +61,22 @@ class _Forms:
             if argument(node, fn.exp):
                 self._exponential(node)
 
-        uses = Counter(arg for node in nodes for arg in node.args)
-        self._lone: set[Node] = set()  # sums that nothing else needs
+        users: dict[Node, list[Node]] = {node: [] for node in nodes}
         for node in nodes:
-            if not node.is_condition:
-                form = self.of[node] = self._form(node)
-                if node.op in ADDITIVE and uses[node] == 1:
-                    self._lone.update(base for base in form.powers if len(form.powers) == 1)
+            for arg in node.args:
+                users[arg].append(node)
+        # The terms of a sum that only another sum needs wait for that one's.
+        self._terms: dict[Node, list[Product]] = {}
+        for node in nodes:
+            if node.op in ADDITIVE and node.variables and node not in self.fixed:
+                a, b = (self._terms.get(arg) or [self.of[arg]] for arg in node.args)
+                terms = a + [_times(term, 1 if node.op is Op.ADD else -1) for term in b]
+                if len(users[node]) == 1 and users[node][0].op in ADDITIVE and node not in formulas:
+                    self._terms[node] = terms
+                else:
+                    self.of[node] = self._sum(terms)
+            elif not node.is_condition:
+                self.of[node] = self._form(node)
 
     def _form(self, node: Node) -> Product:
         args = [self.of[arg] for arg in node.args if not arg.is_condition]
@@ -86,9 +95,6 @@ class _Forms:
                 return _base(self._exponential(node))
             case _ if node in self.fixed:
                 pass
-            case ((Op.ADD | Op.SUB), [a, b]):
-                b = b if node.op is Op.ADD else _times(b, -1)
-                return self._sum([term for side in (a, b) for term in self._opened(side)])
             case Op.SELECT, [a, b]:
                 return self._choice(node.args[0], a, b)
         return _base(node)
@@ -101,17 +107,13 @@ class _Forms:
         exponent = _simplified(exponent)
         return self._exponentials.setdefault((exponent.constant, _key(exponent)), node)
 
-    def _opened(self, term: Product) -> list[Product]:
-        """Its terms before they were factored, if it is a multiple of a sum that nothing else needs."""
-        sums = [base for base, power in term.powers.items() if power == 1 and base in self._lone]
-        if len(sums) != 1 or sums[0].op is Op.SELECT or sums[0] not in self.parts:
-            return [term]
-        return self._multiplied_out(term, sums[0]) if len(self.parts[sums[0]]) < _MOST_TERMS else [term]
-
     def _multiplied_out(self, term: Product, base: Node) -> list[Product]:
         return [_simplified(term.times([(base, -1)]) * part) for part in self.parts[base]]
 
     def _choice(self, condition: Node, a: Product, b: Product) -> Product:
+        if condition.op in (Op.NOT, Op.LE):  # one spelling for a condition and its opposite
+            opposite = condition.args[0] if condition.op is Op.NOT else condition.args[1] < condition.args[0]
+            return self._choice(opposite, b, a)
         node = select(condition, a.node(), b.node())
         self.parts[node] = [a, b]
         return _base(node)
@@ -126,9 +128,9 @@ class _Forms:
         if sharing:
             factored = _simplified(common * self._sum([term / common for term in sharing]))
             return self._sum([factored, *(term for term in terms if term not in sharing)])
-        # Terms that are no products would need a multiplication for their constants, and so do without.
+        # As few terms as can be keep a constant factor, and the first is positive.
         terms.sort(key=lambda term: Product(Fraction(1), term.powers).node().digest)
-        sizes = Counter(abs(term.constant) for term in terms if term.powers)
+        sizes = Counter(abs(term.constant) for term in terms if term.powers or abs(term.constant) == 1)
         scale = max(sizes, key=lambda size: (sizes[size], size == 1)) * (1 if terms[0].constant > 0 else -1)
         terms = [_times(term, 1 / scale) for term in terms]
         node = total(term.node() for term in terms)
@@ -148,9 +150,16 @@ class _Forms:
 
     def _one_choice(self, terms: list[Product]) -> list[Product] | None:
         """With two multiples of choices on one condition as one, if each arm of that has a single term."""
-        choices = [(t, base) for t in terms for base in t.powers if base in self.parts and base.op is Op.SELECT]
+        choices = [
+            (t, base) for t in terms for base in t.powers if base in self.parts and base.op is Op.SELECT
+        ]
         for (a, first), (b, second) in combinations(choices, 2):
-            if a is not b and a.powers == {first: 1} and b.powers == {second: 1} and first.args[0] is second.args[0]:
+            if (
+                a is not b
+                and a.powers == {first: 1}
+                and b.powers == {second: 1}
+                and first.args[0] is second.args[0]
+            ):
                 arms = zip(self._multiplied_out(a, first), self._multiplied_out(b, second), strict=True)
                 joined = self._choice(first.args[0], *(self._sum([*pair]) for pair in arms))
                 return [joined, *(term for term in terms if term is not a and term is not b)]
@@ -163,7 +172,9 @@ def _common_factor(terms: Sequence[Product]) -> tuple[Product, list[Product]]:
     def shared(base: Node, sign: int) -> tuple[Product, list[Product]]:
         sharing = [term for term in terms if term.powers.get(base, 0) * sign > 0]
         columns = {each: [term.powers.get(each, 0) for term in sharing] for each in sharing[0].powers}
-        least = {each: min(powers, key=abs) for each, powers in columns.items() if min(powers) * max(powers) > 0}
+        least = {
+            each: min(powers, key=abs) for each, powers in columns.items() if min(powers) * max(powers) > 0
+        }
         return Product(Fraction(1), least), sharing
 
     counts = Counter((base, 1 if power > 0 else -1) for term in terms for base, power in term.powers.items())
@@ -188,14 +199,19 @@ def _constant(node: Node) -> Product:
         return _simplified(result)
     under = Product.of(argument(node, fn.sqrt) or node)
     if argument(node, fn.sqrt) and under.constant > 0 and under.powers.keys() <= {fn.pi()}:
-        roots = [(fn.sqrt(const(under.constant)), under.constant != 1), (fn.sqrt(fn.pi()), under.powers.get(fn.pi(), 0))]
+        roots = [
+            (fn.sqrt(const(under.constant)), under.constant != 1),
+            (fn.sqrt(fn.pi()), under.powers.get(fn.pi(), 0)),
+        ]
         return Product(Fraction(1), {}).times(roots)
     return _base(node)
 
 
 def _simplified(product: Product) -> Product:
-    """With sqrt(2) * sqrt(2) as 2."""
+    """With sqrt(2) * sqrt(2) as 2, and a sign for its own reciprocal."""
     for base, power in product.powers.items():
+        if power != 1 and base.op is Op.SELECT and {arm.number for arm in base.args[1:]} == {-1, 1}:
+            product = product.times([(base, -(power // 2) * 2)])
         if power != 1 and (square := argument(base, fn.sqrt)) and (number := rational(square)) and number > 0:
             product = _times(product.times([(base, -(power // 2) * 2)]), number ** (power // 2))
     return product

@@ -9,16 +9,19 @@ from functools import reduce
 from itertools import combinations_with_replacement
 from operator import mul
 
-from kgen.ir.graph import substitute, walk
+from kgen.ir.graph import substitute
 from kgen.ir.node import Node, const, select, var
 from kgen.ir.ops import Op
-from kgen.symbolic.algebra import ADDITIVE, Product
+from kgen.symbolic.algebra import Product
 
 
 def shared_products(
-    wanted: Sequence[Product], parts: Mapping[Node, Sequence[Product]], at_hand: Mapping[Node, Product], varying: str
+    wanted: Sequence[Product],
+    parts: Mapping[Node, Sequence[Product]],
+    at_hand: Mapping[Node, Product],
+    varying: str,
 ) -> list[Node]:
-    """A node for each that is `wanted`. `parts` has the terms or arms of some bases, and `at_hand` is free."""
+    """The `wanted` nodes. `parts` has the terms or arms of some bases, and what is `at_hand` is free."""
     products, compound = list(wanted), {}
     for product in products:
         for base in product.powers:
@@ -30,21 +33,25 @@ def shared_products(
     bases = {name: base for base, name in names.items()}
 
     def rank(factor: Node) -> tuple[object, ...]:
-        """What has cancelled comes last, since its error would have to be carried through every later step."""
+        """What may have cancelled comes last, or its error would be carried through every later step."""
         inner = [bases[name] for name in map(var, factor.variables) if name in bases]
         variables = factor.variables.union(*(base.variables for base in inner))
         return varying in variables, bool(inner), len(variables), factor.op is Op.CALL, factor.digest
 
     largest_first = sorted(at_hand.items(), key=lambda item: (-_degree(item[1]), item[0].digest))
     products = [_with(largest_first, product) for product in products]
-    divisors = Counter(base for p in products for base, power in p.powers.items() if power < 0 for _ in range(-power))
+    divisors = Counter(
+        base for p in products for base, power in p.powers.items() if power < 0 for _ in range(-power)
+    )
     factors, lone_divisors = [], []
     for product in products:
         powers = {base: power for base, power in product.powers.items() if base.variables}
         lone = [base for base, power in powers.items() if power < 0 and divisors[base] == 1]
         lone_divisors.append([names.get(base, base) for base in lone])
         named = {names.get(base, base): power for base, power in powers.items() if base not in lone}
-        factors.append(Counter({base if power > 0 else 1 / base: abs(power) for base, power in named.items()}))
+        factors.append(
+            Counter({base if power > 0 else 1 / base: abs(power) for base, power in named.items()})
+        )
     while pair := min(_commonest_pairs(factors), key=lambda pair: rank(pair[0] * pair[1]), default=None):
         for own in factors:
             while own >= Counter(pair):
@@ -61,7 +68,9 @@ def shared_products(
     done: dict[Node, Node] = {}
     for base in _inner_first(compound, products):
         own_parts = [substitute(spelt[place], done) for place in compound[base]]
-        done[names[base]] = _added(own_parts) if base.op is not Op.SELECT else select(base.args[0], *own_parts)
+        done[names[base]] = (
+            _added(own_parts) if base.op is not Op.SELECT else select(base.args[0], *own_parts)
+        )
     return [substitute(node, done) for node in spelt[: len(wanted)]]
 
 

@@ -16,7 +16,14 @@ from kgen.ir.node import Node, const, isnan, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.symbolic import hazards
 from kgen.symbolic.algebra import Product, rational
-from kgen.symbolic.conditionals import bind, causes_of_nan, given_causes, hidden_causes, round_thresholds, specialize
+from kgen.symbolic.conditionals import (
+    bind,
+    causes_of_nan,
+    given_causes,
+    hidden_causes,
+    round_thresholds,
+    specialize,
+)
 from kgen.symbolic.differentiate import attach, gradient
 from kgen.symbolic.quotients import divide_out
 from kgen.symbolic.series import bind_with_limits, limits_at_singularities
@@ -60,7 +67,9 @@ class Spellings:
 
         full = finished(_derivative(hazards.by_horner(stabilize(formula)), names))
         positive = hazards.with_positive_bases(formula)
-        safe = hazards.by_horner(hazards.without_tests_for_overflow(hazards.remove_hazards(positive), positive))
+        safe = hazards.by_horner(
+            hazards.without_tests_for_overflow(hazards.remove_hazards(positive), positive)
+        )
         quick = finished(
             _with_quotients(hazards.by_shares(safe) if names[1:] else safe, tuple(names), is_tight)
         )

@@ -60,7 +60,7 @@ def test_a_kernel_in_stages_runs_in_place(target, dtype, tmp_path):
     middle = rarely(~(abs(early) < 3), chain(a * b, 20), chain(early, 12))
     late = select(is_low, chain(middle, 12), select(is_low & (a < 0), early, b))
     kernel = Kernel((a, b), (late, early), dtype, TARGETS[target])
-    assert len(Loops(kernel, [Port(dtype.name)] * 4).stages) > 2
+    assert len(Loops(kernel, [Port(dtype.name)] * 4).staging.usual) > 2
     cases = [
         [normal(n, dtype.numpy, spread), normal(n + 1, dtype.numpy)[1:]]
         for n in (40, 9000)

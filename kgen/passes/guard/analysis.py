@@ -83,10 +83,14 @@ class Analysis:
             size = self._with_levers(formula, size)
             own = y.relative.constant * (not y.relative.weights and y.relative.constant < roundoffs / 2)
             weight, error = (y.absolute if own else rules.error(y)).factored(m)
-            plain = rules.ratio_below(error, size, (roundoffs - own) / weight)
+            bare, plain = (
+                rules.ratio_below(error, each, (roundoffs - own) / weight) for each in (y.size, size)
+            )
+            if plain is not bare:
+                rules.stricter[plain] = bare, Excuses.LEVERS
         else:
             own, (weight, error) = 0, rules.error(y).factored(m)
-            plain = y.relative.at_most(roundoffs, m)
+            plain = rules.upper_bound(y.relative.at_most(roundoffs, m))
         # One ULP is twice the roundoff of the power of two below, which the true value may be a little under.
         below = apply(Op.BIT_AND, y.value * (1 - min(4 * roundoffs * rules.roundoff, 0.5)), m.const(math.inf))
         unit = size = maximum(below + below, size) if self._is_tight else size
@@ -294,7 +298,8 @@ class Analysis:
         result = Estimate(apply(op, a.value, b.value), rules.never, checks=a.checks | b.checks)
         if a.is_exact and b.is_exact:
             return result
-        gap, underflow = abs(a.value - b.value), 2 * (a.underflow + b.underflow)
+        gap = b.size if a.value.number == 0 else abs(a.value - b.value)
+        underflow = 2 * (a.underflow + b.underflow)
         for x, other in (a, b), (b, a):
             if other.value.number in (math.inf, -math.inf) and not x.overflows:
                 return result
@@ -302,9 +307,12 @@ class Analysis:
             if other.is_exact and not x.absolute and keeps_its_side:
                 is_near = underflow > other.least * rules.roundoff
                 return result.checked(rules.excused(gap >= underflow, a.zero & b.zero)) if is_near else result
-        error = (rules.error(a) + rules.error(b)) * (2 * rules.roundoff) + underflow
+        weight, error = (rules.error(a) + rules.error(b)).factored(m)
+        is_apart = rules.ratio_below(error, gap, 1 / (4 * rules.roundoff * weight)) if weight else gap > 0
         is_tie = (a.zero & b.zero) | (self._is_unrounded(nodes[0]) & self._is_unrounded(nodes[1]))
-        return result.checked(rules.excused(error.at_most(gap, m), is_tie))
+        return result.checked(
+            rules.excused(is_apart & (gap >= 2 * underflow) if underflow else is_apart, is_tie)
+        )
 
 
 def _is_excused(x: Estimate, threshold: Estimate) -> bool:

@@ -13,7 +13,7 @@ from enum import IntEnum
 from functools import reduce
 from operator import and_
 
-from kgen.ir.node import Node, equal, select, truth
+from kgen.ir.node import Node, const, equal, select, truth
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.passes.guard.terms import Terms
@@ -27,7 +27,8 @@ class Excuses(IntEnum):
 
     NONE = 0
     CHEAP = 1  # such as an exact zero
-    DRIFT = 2
+    LEVERS = 2
+    DRIFT = 3
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Estimate:
 
     @property
     def size(self) -> Node:
+        if self.is_exact and self.least == self.most:  # such as a sign
+            return const(self.most, self.value.dtype)
         return self.value if self.value is self.positive else abs(self.value)
 
     @property
@@ -146,9 +149,9 @@ class Arithmetic:
     def product(self, a: Estimate, b: Estimate, rounded: bool = True) -> Estimate:
         m, is_square = self.m, a is b
         a, b = self._ready(a, b), self._ready(b, a)
-        if a.underflow * b.most > 0:
+        if a.underflow and b.most > self.largest_factor:
             b = self.at_most(b, self.largest_factor)
-        if b.underflow * a.most > 0:
+        if b.underflow and a.most > self.largest_factor:
             a = self.at_most(a, self.largest_factor)
         absolute = a.absolute.times(b.size, m)
         if a.absolute and b.absolute:  # where both have cancelled, all that is left is of second order
@@ -158,7 +161,7 @@ class Arithmetic:
             absolute = b.absolute.times(size, m) * weight + (Terms() if is_square else absolute)
         else:
             absolute += b.absolute.times(a.size, m)
-        is_scaling = any(abs(math.frexp(x.value.number or 0)[0]) == 0.5 for x in (a, b))
+        is_scaling = any(x.is_exact and x.least == x.most and math.frexp(x.most)[0] == 0.5 for x in (a, b))
         is_shrinking = not is_scaling or min(a.most, b.most) < 1
         most = a.most * b.most if a.most and b.most else 0
         underflow = sum(2 * x.underflow * y.most for x, y in ((a, b), (b, a)) if x.underflow)

@@ -41,6 +41,7 @@ class _Demands:
     ratios: dict[tuple[Node, Node], float] = field(default_factory=dict)  # the most of error / size
     # Checks that count only in one arm, by the mask of the other.
     unless: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    positive: set[Node] = field(default_factory=set)  # numbers that must not be negative
     masks: set[Node] = field(default_factory=set)
 
 
@@ -64,7 +65,9 @@ class _Screen:
         found, pending, seen = _Demands(), list(checks), set()
         while pending:
             strict, excuse = self.rules.stricter.get(check := pending.pop(), (check, Excuses.NONE))
-            check = strict if excuse > self.weighed else check
+            if excuse > self.weighed:
+                pending.append(strict)
+                continue
             if check in seen or _value_of(check, given):
                 continue
             seen.add(check)
@@ -81,6 +84,8 @@ class _Screen:
                 found.most[first] = min(float(second.number or 0), found.most.get(first, math.inf))
             elif check.op is Op.NOT and first.op is Op.ISNAN:
                 found.most.setdefault(abs(first.args[0]), math.inf)
+            elif check.op is Op.NOT and first.op is Op.LT and first.args[1].number == 0:
+                found.positive.add(first.args[0])
             elif check.op is Op.LE and 0 < (first.number or 0) <= 1:
                 found.least[second] = max(float(first.number or 0), found.least.get(second, 0))
             elif check in self.rules.ratios:
@@ -128,6 +133,8 @@ class _Screen:
         sure.most |= most
         if shares := self._shares(most):
             signed.append(shares)
+        if asked.positive:
+            signed.append(m.sign_bit(self._joined(asked.positive)))
         if unsigned:
             signed.append(apply(Op.BIT_AND, self._joined(unsigned), m.const(2)))
         for mask, checks in asked.unless.items():

@@ -1,24 +1,27 @@
 """The order in which a lane tries ever more careful ways, until one is sure to keep the contract.
 
 1. The quick spelling, or a product with a fitted factor, in the working type.
-2. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
-3. For float32, the quick spelling in float64.
+2. The quick spelling again: in float64, and with all the excuses that the contract has.
+3. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
 4. A wide program, which ends in the last resort.
 
-Each output goes its own way, so a value's bits do not depend on which derivatives share its kernel.
+The first two each have one screen for all values and one for all derivatives. So a value's bits do not depend
+on which derivatives share its kernel.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
 from kgen.certify.contract import Contract
-from kgen.ir.dtypes import FLOAT32, FLOAT64
-from kgen.ir.node import Node, isnan, select, truth
+from kgen.ir.dtypes import FLOAT32
+from kgen.ir.node import Node, isnan, select, truth, var
 from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, Attempts, Task, is_tight
-from kgen.passes.guard.trial import screening
+from kgen.passes.guard.estimate import Excuses
+from kgen.passes.guard.trial import screened, screening
 from kgen.symbolic.regroup import regrouped
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
@@ -45,25 +48,72 @@ def guarded_tasks(
     """`ranges` hold wherever the results are not NaN. `varying` is the operand least likely to be uniform."""
     if not tasks:
         return Guarded([], {})
-    tasks = _regrouped(tasks, varying)
-    ways = Attempts(tasks, m, ranges)
-    starts_wide = [False] * len(tasks)
-    for is_derivative in (False, True) if m.dtype is FLOAT32 else ():
-        group = [
-            i
-            for i, task in enumerate(tasks)
-            if bool(task.contract.order) is is_derivative and not task.factor
-        ]
-        if group and screening([ways.quick(i) for i in group], m, ranges, varying).is_futile:
-            starts_wide = [is_wide or i in group for i, is_wide in enumerate(starts_wide)]
-    first = [ways.in_float64(i) if is_wide else ways.quick(i) for i, is_wide in enumerate(starts_wide)]
-    sure = [attempt.is_sure(m) for attempt in first]
-    doubtful = [i for i, mask in enumerate(sure) if mask is not truth(True, m.dtype)]
-    outputs = [attempt.value for attempt in first]
-    if not doubtful:
-        return Guarded(outputs, {})
-    values, paths = {i: outputs[i] for i in doubtful}, {}
-    states = {i: select(sure[i], DECIDED, m.const(IMPRECISE)) for i in doubtful}
+    ways = Attempts(_regrouped(tasks, varying), m, ranges)
+    outputs: dict[int, Node] = {}
+    again: dict[int, Attempt] = {}
+    doubts: dict[int, Node] = {}  # the lanes that fail the first screen, and the second
+    open_lanes: dict[int, Node] = {}
+    for is_derivative in (False, True):
+        group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
+        first, passed = _first_tier(ways, group, varying)
+        outputs |= {i: attempt.value for i, attempt in first.items()}
+        doubtful = [i for i in group if first[i].is_sure(m) is not truth(True, m.dtype)]
+        second, passed_again = _second_tier(ways, {i: first[i] for i in doubtful}, varying)
+        again |= second
+        doubts |= dict.fromkeys(doubtful, ~passed)
+        open_lanes |= dict.fromkeys(doubtful, ~passed & ~passed_again)
+    if not again:
+        return Guarded([outputs[i] for i in range(len(tasks))], {})
+    doubt, is_open = reduce(or_, doubts.values()), reduce(or_, open_lanes.values())
+    is_wider = any(attempt.rules.m.dtype is not m.dtype for attempt in again.values())
+    careful, paths = _later_tiers(ways, again, open_lanes)
+    for i in again:
+        slow = m.rarely(is_open, careful[i], again[i].value)
+        outputs[i] = m.rarely(
+            doubt, slow if doubts[i] is doubt else select(doubts[i], slow, outputs[i]), outputs[i]
+        )
+    return Guarded(
+        [outputs[i] for i in range(len(tasks))], {"float64" if is_wider else "a closer check": doubt} | paths
+    )
+
+
+def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> tuple[dict[int, Attempt], Node]:
+    """The attempts of the hot loop, and the lanes that it settles."""
+    first = {i: ways.quick(i) for i in group}
+    chosen = screening([*first.values()], ways.m, ways.ranges, varying)
+    if chosen.is_futile and ways.m.dtype is FLOAT32:
+        first |= {i: ways.in_float64(i) for i in group if not ways.tasks[i].factor}
+        chosen = screening([*first.values()], ways.m, ways.ranges, varying)
+    return first, chosen.mask
+
+
+def _second_tier(
+    ways: Attempts, first: Mapping[int, Attempt], varying: str
+) -> tuple[dict[int, Attempt], Node]:
+    """With every excuse weighed, and missing data let through."""
+    m = ways.m
+    attempt = (
+        first.__getitem__ if m.target.is_scalar else ways.in_float64 if m.dtype is FLOAT32 else ways.unfitted
+    )
+    second = {i: attempt(i) for i in first}
+    causes = [isnan(var(name)) for name in ways.names]
+    sure = [cause for cause in causes if all(cause in ways.tasks[i].spellings.causes for i in first)]
+    is_missing = reduce(
+        or_, [isnan(var(cause.args[0].value, m.dtype)) for cause in sure], truth(False, m.dtype)
+    )
+    passed = screened([*second.values()], m, Excuses.DRIFT, varying) | is_missing
+    return {
+        i: replace(each, value=select(is_missing, math.nan, each.value)) for i, each in second.items()
+    }, passed
+
+
+def _later_tiers(
+    ways: Attempts, second: Mapping[int, Attempt], open_lanes: Mapping[int, Node]
+) -> tuple[dict[int, Node], dict[str, Node]]:
+    """Each output goes its own way from here. Also gives the lanes that take each tier."""
+    m, paths = ways.m, {}
+    values = {i: attempt.value for i, attempt in second.items()}
+    states = {i: select(~open_lanes[i] | second[i].is_sure(m), DECIDED, m.const(IMPRECISE)) for i in second}
 
     def rerun(name: str, attempt: Callable[[int], Attempt], applies: Mapping[int, Node]) -> None:
         wanted = {i: (states[i] > DECIDED) & mask for i, mask in applies.items()}
@@ -77,17 +127,13 @@ def guarded_tasks(
             values[i] = m.rarely(mask, select(is_kept, again.value, values[i]), values[i])
             states[i] = m.rarely(mask, select(taken, DECIDED, states[i]), states[i])
 
-    refitted = [i for i in doubtful if tasks[i].factor and m.dtype is FLOAT64]
-    rerun("the quick spelling", ways.unfitted, dict.fromkeys(refitted, truth(True, m.dtype)))
-    rerun("the full spelling", ways.full, {i: ways.is_unusual(i, first[i]) for i in doubtful})
-    narrow = [i for i in doubtful if m.dtype is FLOAT32 and not starts_wide[i]]
-    rerun("float64", ways.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
+    rerun("the full spelling", ways.full, {i: ways.is_unusual(i, attempt) for i, attempt in second.items()})
+    narrow = [i for i, attempt in second.items() if attempt.rules.m.dtype is FLOAT32]
+    rerun("software doubles", ways.in_float64, dict.fromkeys(narrow, truth(True, m.dtype)))
     paths["wide balls"] = mask = reduce(or_, [state > DECIDED for state in states.values()])
-    doubt = ~screening([first[i] for i in doubtful], m, ranges, varying).mask
-    for i, result in zip(doubtful, ways.wide(doubtful, [*states.values()]), strict=True):
-        careful = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
-        outputs[i] = m.rarely(doubt, careful, outputs[i])
-    return Guarded(outputs, paths)
+    for i, result in zip(second, ways.wide([*second], [*states.values()]), strict=True):
+        values[i] = m.rarely(mask, select(states[i] > DECIDED, result, values[i]), values[i])
+    return values, paths
 
 
 def _regrouped(tasks: Sequence[Task], varying: str) -> list[Task]:

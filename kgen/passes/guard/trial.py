@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgen.ir.dtypes import Floats
+from kgen.ir.dtypes import FLOAT32, Floats
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, var
@@ -20,7 +20,8 @@ from kgen.targets.cost import SOFT_DOUBLES
 from kgen.targets.machine import Machine
 
 _POINTS = 256
-_QUEUE = 40  # what it costs to queue a vector's worth of lanes, in operations
+# In operations: to queue a vector's worth of lanes, and to visit a vector that has any.
+_QUEUE, _DIRTY = 10, 20
 _WIDER = 2.2  # the cost of working in float64, over that of float32
 
 
@@ -36,30 +37,32 @@ def screening(
 
     `varying` is the operand that is least likely to be uniform, and is tried with either sign.
     """
+    values, sure = [each.value for each in attempts], all_of([each.is_sure(m) for each in attempts], m)
+    if sure.op is Op.TRUTH:
+        return Screening(sure, not sure.value)
+    masks = list(dict.fromkeys(screened(attempts, m, weighed, varying) for weighed in Excuses))
+    queued = _failures(masks, values, m, ranges, varying)
+    work = [_operations([*values, mask], m) for mask in masks]
+    wider = (SOFT_DOUBLES if m.target.is_scalar else _WIDER) * work[0]
+    is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
+    if m.target.is_scalar:  # its second tier only weighs the excuses
+        costs = [own + share * work[-1] + queued[-1] * wider for own, share in zip(work, queued, strict=True)]
+    else:
+        again = _QUEUE + (wider if is_narrow else work[-1])
+        dirty = [_DIRTY * (1 - (1 - share) ** m.target.lanes(m.dtype)) for share in queued]
+        costs = [own + each + share * again for own, each, share in zip(work, dirty, queued, strict=True)]
+    return Screening(masks[costs.index(min(costs))], min(costs) > wider)
+
+
+def screened(attempts: Sequence[Attempt], m: Machine, weighed: Excuses, varying: str) -> Node:
     groups: dict[Arithmetic, set[Node]] = {}
     for attempt in attempts:
         groups.setdefault(attempt.rules, set()).update(attempt.checks)
-    values = [attempt.value for attempt in attempts]
-    computed = set(walk(values))
-    masks = [
-        all_of(
-            [narrowed(screen(each, rules, weighed, varying, computed), m) for rules, each in groups.items()],
-            m,
-        )
-        for weighed in Excuses
-    ]
-    sure = all_of([attempt.is_sure(m) for attempt in attempts], m)
-    *queued, unsure = _failures([*masks, sure], values, m, ranges, varying)
-    *work, careful = (_operations([*values, mask], m) for mask in (*masks, sure))
-    wider, rerun = (
-        (SOFT_DOUBLES if m.target.is_scalar else _WIDER) * work[0],
-        unsure * m.target.lanes(m.dtype),
+    computed = set(walk(attempt.value for attempt in attempts))
+    return all_of(
+        [narrowed(screen(checks, rules, weighed, varying, computed), m) for rules, checks in groups.items()],
+        m,
     )
-    costs = [
-        own + share * (_QUEUE + careful) + min(share, rerun) * wider
-        for own, share in zip(work, queued, strict=True)
-    ]
-    return Screening(masks[costs.index(min(costs))], min(costs) > wider)
 
 
 def _failures(
