@@ -62,13 +62,13 @@ def _code(function: Function, kernel: Kernel) -> Iterator[str]:
         return
     rows = function.loops(kernel, Role.ELEMENT)
     yield from rows.map_definitions()
-    yield vector_function(kernel, function.struct, function.heading, rows.uniform, rows.stages)
+    yield vector_function(kernel, function.struct, function.heading, rows.uniform, rows.staging)
     tiles = function.loops(kernel, Role.ELEMENT, Role.CHANNEL) if function.names(Role.CHANNEL) else None
     if tiles:
         yield from tiles.map_definitions()
         yield (TEMPLATES / "export" / "tiles.h").read_text("utf-8")
         yield vector_function(
-            kernel, f"{function.struct}_tiled", function.heading, tiles.uniform, tiles.stages
+            kernel, f"{function.struct}_tiled", function.heading, tiles.uniform, tiles.staging
         )
     yield _text("entry", function, rows, tiles)
 
