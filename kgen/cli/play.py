@@ -1,6 +1,7 @@
 """Runs a sound file through a stream model, a block at a time."""
 
 import copy
+import io
 import os
 import tempfile
 import warnings
@@ -29,7 +30,7 @@ def play(model: Model, source: Path, output: Path, knobs: Sequence[float], resam
         )
     if output.exists() and output.samefile(source):
         raise KgenError(f"{output} is the input, and would be lost. Name another file to write.")
-    with source.open("rb") as file, _naming(source), soundfile.SoundFile(file) as sound:
+    with _naming(source), _opened(source) as sound:
         rate = _set_rate(model, sound.samplerate, resample)
         model.settle(*knobs)
         copies, peak = [copy.copy(model) for _ in range(sound.channels)], 0.0
@@ -42,6 +43,19 @@ def play(model: Model, source: Path, output: Path, knobs: Sequence[float], resam
                 written.write(result)
             if peak > 1 and written.subtype != "FLOAT":
                 warnings.warn(f"The peak of {peak:.2f} is clipped. A .wav file would keep it.", stacklevel=1)
+
+
+def _opened(path: Path) -> soundfile.SoundFile:
+    """A writer that was cut off, or that wrote to a pipe, may leave a WAV file's length at 0."""
+    with path.open("rb") as file:  # only by its descriptor can libsndfile read a pipe, or skip a tag
+        sound = soundfile.SoundFile(os.dup(file.fileno()))
+    if sound.frames or not sound.seekable():
+        return sound
+    sound.close()
+    content = path.read_bytes()
+    if len(content) > 8 + int.from_bytes(content[4:8], "little"):
+        content = content.replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1)  # to the file's end
+    return soundfile.SoundFile(io.BytesIO(content))
 
 
 def _set_rate(model: Model, rate: int, resample: bool) -> int:
@@ -65,6 +79,7 @@ def _blocks(sound: soundfile.SoundFile, rate: int, path: Path) -> Iterator[Float
         while True:
             with _naming(path):
                 block = sound.read(_BLOCK, "float32", always_2d=True)
+            block[~np.isfinite(block)] = 0  # as the model reads them; resampling would spread them
             is_last = not len(block)
             yield block if rate == sound.samplerate else resampler.resample_chunk(block, last=is_last)
             progress.update(len(block))

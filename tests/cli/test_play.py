@@ -46,6 +46,29 @@ def test_another_rate_needs_resampling(play):
     np.testing.assert_allclose(y[500:-500], settled(tone(48_000))[500:-500], atol=1e-4)
 
 
+SAVED = {
+    "length of 0": lambda wav: wav[:4] + bytes([36, 0, 0, 0]) + wav[8:40] + bytes(4) + wav[44:],
+    "tag in front": lambda wav: b"ID3\3\0\0\0\0\0\x0a" + bytes(10) + wav,
+}
+
+
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
+def test_an_untidy_file_sounds_like_a_clean_one(play, tmp_path, saved):
+    soundfile.write("in.wav", tone(48_000)[:500], 48_000, "PCM_16")
+    (tmp_path / "untidy.wav").write_bytes(saved((tmp_path / "in.wav").read_bytes()))
+    assert play("amp.nam", "untidy.wav", "out.wav").exit_code == 0
+    np.testing.assert_allclose(soundfile.read("out.wav")[0], settled(soundfile.read("in.wav")[0]), atol=2e-6)
+
+
+def test_resampling_does_not_spread_a_bad_sample(play):
+    x = tone(44_100)[:2000]
+    for name, sample in [("clean", 0), ("bad", np.nan)]:
+        x[1000] = sample
+        soundfile.write("in.wav", x, 44_100, "FLOAT")
+        assert play("amp.nam", "in.wav", f"{name}.wav", "--resample").exit_code == 0
+    np.testing.assert_array_equal(soundfile.read("bad.wav")[0], soundfile.read("clean.wav")[0])
+
+
 def test_a_knob_and_an_output_that_clips(play, tmp_path):
     layer = {"type": "dense", "shape": [1], "weights": [[[1], [2]]]}
     (tmp_path / "pedal.json").write_text(json.dumps({"in_shape": [2], "layers": [layer]}), "utf-8")

@@ -52,7 +52,8 @@ def _leaves(modules: Any) -> Iterator[tuple[str, Any]]:
     while pending:
         place, module = pending.pop()
         if getattr(module, "_forward_hooks", None) or getattr(module, "_forward_pre_hooks", None):
-            raise KgenError(f"{place} has forward hooks, which may change its result. Remove them first")
+            how = ", as nn.utils.remove_weight_norm does" * hasattr(module, "weight_g")
+            raise KgenError(f"{place} has forward hooks, which may change its result. Remove them first{how}")
         if isinstance(module, list | tuple | nn.ModuleList) or _is(module, nn.Sequential):
             pending += reversed([(f"{place}[{index}]", child) for index, child in enumerate(module)])
         else:
