@@ -122,8 +122,8 @@ def _later_tiers(
         for i in wanted:
             again = attempt(i)
             taken = wanted[i] & again.is_sure(m)
-            # The scalar target may do without wide balls, and the latest number is then the best guess.
-            is_kept = wanted[i] & ~isnan(again.value) if m.target.is_scalar else taken
+            # The scalar target may do without wide balls, and the latest value is then the best guess.
+            is_kept = wanted[i] if m.target.is_scalar else taken
             values[i] = m.rarely(mask, select(is_kept, again.value, values[i]), values[i])
             states[i] = m.rarely(mask, select(taken, DECIDED, states[i]), states[i])
 
