@@ -104,6 +104,13 @@ def test_wide_balls_stay_where_float64_is_not_enough(tmp_path):
     assert list(pair) == [5, 6]
 
 
+def test_a_nan_that_a_condition_would_hide_comes_through():
+    f = kgen.activation(lambda x, a: kgen.sin(x * x) - x if a > 0 else x)
+    kernel = standalone_kernel(f.request(target=SCALAR), {})
+    [y] = evaluate(kernel.outputs, {"x": 2, "a": np.array([-1, np.nan])}, SCALAR)
+    np.testing.assert_array_equal(y, [2, np.nan])
+
+
 def test_refusals(tmp_path):
     with pytest.raises(kgen.KgenError, match="Only exports have the target 'scalar'"):
         kgen.activations.relu.check(target="scalar")
