@@ -21,8 +21,8 @@ from kgen.ir.node import Node, maximum, minimum
 from kgen.ir.ops import Op
 from kgen.passes.standalone import judged_outputs, with_held
 
-# What an infinite first operand becomes in float64. Far beyond float32, most formulas are at their limits. The
-# nearer of these leaves room for a fifth power.
+# What an infinite first operand becomes in float64. Far beyond float32, most formulas are at their limits.
+# The nearer of these leaves room for a fifth power.
 _INFINITIES = (math.inf, 2.0**300, 2.0**190)
 _DECADES = 4  # the sizes of parameters that have no declared range
 _SAMPLES, _AT_INFINITY = 2000, 16

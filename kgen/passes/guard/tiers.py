@@ -121,6 +121,8 @@ def _later_tiers(
             paths[name] = mask = reduce(or_, wanted.values())
         for i in wanted:
             again = attempt(i)
+            if m.target.is_scalar and attempt == ways.in_float64:  # its NaN may be a mere 0/0
+                wanted[i] &= ~isnan(again.value)
             taken = wanted[i] & again.is_sure(m)
             # The scalar target may do without wide balls, and the latest value is then the best guess.
             is_kept = wanted[i] if m.target.is_scalar else taken
