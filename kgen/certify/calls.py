@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from flint import arb
 
 from kgen import functions as fn
+from kgen.functions.trigonometric import sectors_for
 from kgen.ir.dtypes import FLOAT64, DType
 from kgen.ir.function import Function
 from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range, analyse
+from kgen.plan.waves import Wave
 from kgen.targets.machine import Machine
 
 Ends: TypeAlias = tuple[Any, Any]  # balls: the value lies from the bottom of one to the top of the other
@@ -74,6 +77,14 @@ _RELAXED = {
     fn.softplus: Accuracy(2.4, 3.2, 0.32),
 }
 _EXP_WITHOUT_TABLE = Accuracy(0.95, 1.4, 0.05)  # in float32
+_LOG_WITH_TABLE = Accuracy(1.5, 2.4)
+# By whether the wave's sectors are narrow, and whether its angle scales exactly.
+_WAVES = {
+    (False, True): Accuracy(1.7, 2.4),
+    (False, False): Accuracy(2.6, 3.2),
+    (True, True): Accuracy(3, 3.4),
+    (True, False): Accuracy(3.4, 4.3),
+}
 _LARGE = 2.0**20
 _OF_ANY = 4  # what the contract asks of every record's expansion
 
@@ -81,6 +92,10 @@ _OF_ANY = 4  # what the contract asks of every record's expansion
 def accuracy(record: Function, dtype: DType, m: Machine, scaled: bool = False) -> Accuracy:
     """A caller that asks for `scaled` errors adds what a record's `error_scale` says."""
     found = (_RELAXED.get(record) if m.relaxed else None) or _ACCURACIES.get(record)
+    if isinstance(record, Wave):
+        found = _WAVES[sectors_for(replace(m, dtype=dtype)) > 4, record.scales_exactly]
+    if record is fn.log and m.target.has(Op.EXPONENT):
+        found = _LOG_WITH_TABLE
     if found is None:
         error = math.inf if record.error_scale and not scaled else record.error
         return Accuracy(error, error, 2 * m.relaxed)
@@ -93,7 +108,7 @@ def accuracy(record: Function, dtype: DType, m: Machine, scaled: bool = False) -
 
 def promise(record: Function, m: Machine, plain: bool) -> float:
     """The most that a call on exact arguments errs by: in ULP if `plain`, or else in units."""
-    if record in _ACCURACIES:
+    if record in _ACCURACIES or isinstance(record, Wave):
         ulps, _, shift = accuracy(record, m.dtype, m)
         return min(ulps + shift, _OF_ANY) if not (plain and shift) else math.inf
     if record.in_units:

@@ -32,6 +32,7 @@ _MOST_CELLS = 6000
 _MOST_STEPS = 300_000  # cells times the steps of the program
 _MOST_AT_ONCE = 200  # cells that are split in a round; those nearest to 1 in size go first
 _GROSS = 1e6  # units; such an error comes from an overflow or a corner, which may concern few floats
+_MANY_PERIODS = 128
 _NARROW = 1 + 2.0**-5
 _EXPONENTS = [
     *range(-12, 12),
@@ -121,9 +122,8 @@ class Prover:
             min(_MOST_STEPS // len(walk([self._claim.program])), _MOST_CELLS),
             [],
         )
-        budget //= 1 + 2 * any(
-            node.op is Op.CALL and node.value.periodic for node in walk([self._claim.program])
-        )
+        periodic = any(node.op is Op.CALL and node.value.periodic for node in walk([self._claim.program]))
+        budget //= 1 + 2 * periodic
         while True:
             cells, budget = Cells(low, high, self._errors(low, high, places)), budget - len(low) - 100
             again = (
@@ -131,6 +131,8 @@ class Prover:
                 & (rank(high, self._dtype) - rank(low, self._dtype) >= FEW)
                 & (budget > 0)
             )
+            if periodic:  # far out, there are too many periods to take one by one
+                again &= (np.minimum(abs(low), abs(high)) < _MANY_PERIODS) | (_ratio(low, high) > 2)
             if again.any():
                 ends = np.concatenate([low[again], high[again]])
                 at_ends = self._errors(ends, ends, np.tile(places[again], 2)).reshape(2, -1)

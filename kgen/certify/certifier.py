@@ -31,6 +31,7 @@ from kgen.plan.methods import Direct, Guarded, Provable
 from kgen.plan.plan import Interval, Plan
 from kgen.plan.program import X
 from kgen.plan.symmetry import Symmetry
+from kgen.plan.waves import find_wave
 from kgen.symbolic.conditionals import specialize
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
@@ -181,6 +182,7 @@ class Certifier:
         if not isinstance(method, Direct) or method.function is not self.function or method.wide:
             return None
         call = method.formula.args[0] if method.formula.op is Op.NEG else method.formula
+        call = wave(X) if (wave := find_wave(call, self.m, method.span)) else call
         exact = (arg is X or self.m.dtype.round(arg.value) == arg.value for arg in call.args)
         if (
             call.op is not Op.CALL

@@ -23,7 +23,7 @@ from kgen.certify.contract import ulp
 from kgen.certify.enclosure import ONE, UNKNOWN, ZERO, Enclosure, down, up
 from kgen.certify.operations import operate
 from kgen.certify.slopes import slopes
-from kgen.ir.dtypes import DType, Floats
+from kgen.ir.dtypes import FLOAT32, FLOAT64, DType, Floats
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
@@ -149,7 +149,7 @@ def _forwards(node: Node, args: list[Enclosure], m: Machine) -> _Step:
     error = np.minimum(ulps * ulp(down(largest), dtype), fraction * largest) + lost
     error = np.minimum(error, _exactness(node, args, exact, lost))
     value = exact.widened(fraction, lost, np.where(exact.largest > dtype.max, np.inf, error))
-    fraction = np.fmin(fraction, error / np.minimum(exact.least, dtype.max))
+    fraction = np.where(error <= lost, 0, np.fmin(fraction, error / np.minimum(exact.least, dtype.max)))
     value = Enclosure(
         np.where(value.low < -dtype.max, -np.inf, value.low),
         np.where(value.high > dtype.max, np.inf, value.high),
@@ -185,8 +185,17 @@ def _exactness(node: Node, args: list[Enclosure], exact: Enclosure, lost: Floats
         return np.where(cancels, 0, np.minimum(args[0].largest, args[1].largest))
     if node.op in (Op.FMA, Op.FMS, Op.FNMA):
         return up(args[0].largest * args[1].largest)
+    if node.op is Op.MUL and node.dtype is FLOAT64 and all(map(_is_single, node.args)):
+        return 0
     factors = node.args if node.op is Op.MUL else node.args[1:] if node.op is Op.DIV else ()
     return lost if any(abs(math.frexp(arg.number or 0)[0]) == 0.5 for arg in factors) else np.inf
+
+
+def _is_single(node: Node) -> bool:
+    """Whether a double is known to be a float32. The product of two such is exact."""
+    if node.op is Op.CONST:
+        return FLOAT32.round(node.number or 0) == node.number
+    return node.op is Op.CONVERT and node.args[0].dtype is FLOAT32
 
 
 def _chain(adjoint: Enclosure, partial: Enclosure) -> Enclosure:

@@ -1,14 +1,20 @@
 """log, log1p, log2 and log10."""
 
+import math
 from fractions import Fraction
+from functools import cache
 from operator import methodcaller
 
+import numpy as np
+
+from kgen.functions import deferred
 from kgen.functions.common import INF, LN2, LN10, Ball, coefficients, monotone, pieces, spelled
 from kgen.functions.exponential import expm1_pair
+from kgen.ir.dtypes import DType
 from kgen.ir.function import Function, Sensitivity, condition, slope
 from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
-from kgen.numerics.pairs import Pair
+from kgen.numerics.pairs import Pair, midpoint
 from kgen.targets.machine import Machine
 
 
@@ -52,7 +58,44 @@ def log1p_reduced(m: Machine, f: Node, up_to_one: bool = False) -> Node:
     return m.fma(*_bend(m, f, up_to_one), f)
 
 
+@cache
+def _accurate_table(dtype: DType, entries: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """For mantissas at even steps from 1 to 2, about their reciprocals, and the logarithms that those remove.
+
+    After Gal, each reciprocal is moved a little, to where its logarithm is very nearly a float. The upper
+    logarithms err as the rounded log(2) does, which they are taken from just below 1.
+    """
+    rows, moves, octave = {}, np.arange(-2000.0, 2000) * dtype.epsilon / 2, dtype.round(LN2)
+    for step in range(entries - 1, 2 * entries - 1):
+        first = dtype.round((entries - 1) / step)
+        with deferred.precision(192):
+            exact = -midpoint(deferred.arb(first).log()) + (Fraction(octave) - LN2) * (first < 0.7)
+        near, shares = dtype.round(exact), moves / first * (0.5 < first < 1)
+        rests = float(exact - Fraction(near)) - shares * (1 - shares * (1 / 2 - shares / 3))
+        logarithms = (near + rests).astype(dtype.numpy).astype(float)
+        best = np.abs(near - logarithms + rests).argmin()
+        rows[step % entries] = first + moves[best] * (0.5 < first < 1), logarithms[best]
+    reciprocals, removed = zip(*(rows[row] for row in range(entries)), strict=True)
+    return reciprocals, removed
+
+
+def _by_table(m: Machine, x: Node) -> Node:
+    entries = 1024 // m.dtype.bits
+    n, mantissa = apply(Op.EXPONENT, x), apply(Op.MANTISSA, x)
+    n = n if m.range(x).low >= 0 else select(x < 0, math.nan, n)
+    index = m.nearest(mantissa, entries - 1).index
+    reciprocal, removed = (m.lookup(column, index) for column in _accurate_table(m.dtype, entries))
+    r, reach = (
+        m.label(m.fma(mantissa, reciprocal, -1), "what the table leaves of the mantissa"),
+        0.51 / (entries - 1),
+    )
+    bend = coefficients(m, _curvature, -reach, reach, (3, 8), _curvature_unit)
+    return m.fma(n, LN2, removed) + m.fma(r * r, m.polynomial(r, bend), r)
+
+
 def _logarithm(m: Machine, x: Node) -> Node:
+    if m.target.has(Op.EXPONENT):
+        return _by_table(m, x)
     n, mantissa = m.decompose(x)
     return m.fma(n, LN2, m.label(log1p_reduced(m, mantissa - 1), "log of the mantissa"))
 

@@ -82,11 +82,15 @@ def _far_wave(dtype: DType, target: Target, name: str) -> Subroutine:
     return Subroutine(f"far_{name}{dtype.bits}", Kernel((x,), (y,), dtype, target, m.labels))
 
 
+def sectors_for(m: Machine) -> int:
+    """Narrow sectors need fewer terms, but their rounded tables cost about an ULP."""
+    return max([4, *(count for count in _TERMS if m.relaxed and m.looks_up(count))])
+
+
 def _wave(m: Machine, x: Node, name: str) -> Node:
     if m.range(x).within(-0.79, 0.79):
         return _near_zero(m, x, 4)[name == "cos"]
-    # Narrow sectors need fewer terms, but their rounded tables cost about an ULP.
-    sectors = max([4, *(count for count in _TERMS if m.relaxed and m.looks_up(count))])
+    sectors = sectors_for(m)
     limit, parts = reduction(m, sectors)
     n = m.nearest(x, sectors / (2 * PI))
     result = from_sector(m, n.index, less_multiple(m, x, n.value, parts), sectors, name)

@@ -8,6 +8,27 @@ from kgen.ir.dtypes import DType
 from kgen.ir.ops import Op
 
 
+@dataclass(frozen=True)
+class Costs:
+    """All that targets/cost.py knows of a processor. The unit is the throughput cost of an FMA."""
+
+    tables: tuple[tuple[int, float], ...]  # those worth trying: at most this many bytes, and a lookup
+    simple: float = 0.75  # a sum, a minimum, a select or an operation on bits
+    comparison: float = 1.2
+    division: float = 5
+    square_root: float = 8
+    double: float = 2  # how many times as much a step in float64 costs, in a float32 kernel
+    spill: float = 0  # for each register of tables beyond a third of all registers
+    chain: float = 0.36  # at least, for each cycle of a dependency chain
+
+    vectors_per_branch: int = 4
+    misprediction: float = 8
+    restart: float = 24  # cycles of the chain that a mispredicted branch loses
+    queue: float = 2  # having a long rare path, whose lanes are queued
+    queueing: float = 6  # setting a vector's rare lanes aside, and putting them back
+    rerun: float = 2  # how many times as much each step of a queued lane costs
+
+
 @dataclass(frozen=True, repr=False)
 class Target:
     """An instruction set."""
@@ -16,15 +37,11 @@ class Target:
     register_bits: int
     registers: int
     lacks: frozenset[Op]
+    costs: Costs
     strict_min_max: bool = False  # whether MIN and MAX pass on a NaN in either operand
     streams: bool = False  # whether it has stores that bypass the cache
     needs: tuple[str, ...] = ()  # of the CPU, by NumPy's names
     soft_doubles: "Target | None" = None  # what float64 has instead, where that is done in software
-
-    # Costs, in FMAs. Those of NEON and portable are estimates.
-    tables: tuple[tuple[int, float], ...] = ()  # those worth trying: at most this many bytes, and a lookup
-    division: float = 5
-    queueing: float = 6  # setting a vector's rare lanes aside, and putting them back
 
     # For C++.
     guard: str = ""  # the preprocessor's condition for compiling it

@@ -5,21 +5,27 @@ Zero is always the centre of a piece, so that a function which vanishes there ke
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeAlias
 
 from kgen.ir.dtypes import DType
-from kgen.ir.node import Node, apply
+from kgen.ir.node import Node, apply, select
 from kgen.ir.ops import Op
+from kgen.ir.ranges import Range
+from kgen.numerics.floats import beside
 from kgen.targets.machine import Machine
+
+_ANY = Range()
 
 
 @dataclass(frozen=True)
 class Piece:
     number: int  # its low bits are what `locate` gives
     centre: float
-    width: float
+    low: float  # rounding may move these edges a little
+    high: float
+    arm: Range = _ANY  # but no input from outside this comes here
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Even:
     """Pieces of one width."""
 
     width: float
+    side = 1  # towards which the pieces' numbers rise
 
     def __str__(self) -> str:
         return f"of width {self.width:g}"
@@ -36,7 +43,10 @@ class Even:
         return range(math.floor(low / self.width + 0.5), math.ceil(high / self.width - 0.5) + 1)
 
     def pieces(self, low: float, high: float) -> list[Piece]:
-        return [Piece(k, k * self.width, self.width) for k in self.numbers(low, high)]
+        return [
+            Piece(k, k * self.width, (k - 0.5) * self.width, (k + 0.5) * self.width)
+            for k in self.numbers(low, high)
+        ]
 
     def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
         """The piece's number, and the exact distance from its centre."""
@@ -51,15 +61,7 @@ class Even:
 
     def overlap(self, piece: Piece, dtype: DType) -> float:
         """How far beyond the piece's edge the rounding in `locate` can misplace an input."""
-        return 0 if self._round else dtype.epsilon * (abs(piece.centre) + piece.width)
-
-    def reaches(self, x: Node, piece: Piece, side: int, m: Machine) -> Node:
-        """Whether `locate` gives this piece, or one further to that side."""
-        index, bound = (
-            self.locate(x, m)[0],
-            (m.dtype.magic + piece.number) * (self.width if self._round else 1),
-        )
-        return index >= bound if side > 0 else index <= bound
+        return 0 if self._round else dtype.epsilon * (abs(piece.centre) + self.width)
 
     @property
     def _round(self) -> bool:
@@ -82,28 +84,66 @@ class Widening:
         return range(first, last + self.side, self.side)
 
     def pieces(self, low: float, high: float) -> list[Piece]:
-        spans = {number: _span(number, self.bits) for number in self.numbers(low, high)}
-        return [Piece(n, self.side * (middle - self.offset), width) for n, (middle, width) in spans.items()]
+        return [self._piece(number) for number in self.numbers(low, high)]
 
     def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
-        dropped, shifted = m.dtype.fraction_bits - self.bits, self._shifted(x)
+        dropped = m.dtype.fraction_bits - self.bits
+        shifted = self.offset + x if self.side > 0 else self.offset - x
         middle = m.splice(shifted, -1 << dropped, m.bits(1 << dropped - 1))
         centre = middle - self.offset if self.side > 0 else self.offset - middle
         return apply(Op.SHIFT_RIGHT, shifted, value=dropped), x - centre
 
     def overlap(self, piece: Piece, dtype: DType) -> float:
-        return dtype.epsilon * (self.offset + abs(piece.centre) + piece.width)
+        return dtype.epsilon * (self.offset + abs(piece.centre) + piece.high - piece.low)
 
-    def reaches(self, x: Node, piece: Piece, side: int, m: Machine) -> Node:
-        middle, width = _span(piece.number, self.bits)
-        shifted = self._shifted(x)
-        return shifted >= middle - width / 2 if side == self.side else shifted < middle + width / 2
-
-    def _shifted(self, x: Node) -> Node:
-        return self.offset + x if self.side > 0 else self.offset - x
+    def _piece(self, number: int) -> Piece:
+        middle, width = _span(number, self.bits)
+        centre = self.side * (middle - self.offset)
+        return Piece(number, centre, centre - width / 2, centre + width / 2)
 
 
-Layout: TypeAlias = Even | Widening
+@dataclass(frozen=True)
+class Split:
+    """For a conditional: a piece that holds a corner becomes one for each arm, with the same centre."""
+
+    whole: Even | Widening
+    starts: tuple[float, ...]  # the first float of each arm but the lowest
+    dtype: DType
+
+    def __str__(self) -> str:
+        return f"{self.whole}, split at the corners"
+
+    def pieces(self, low: float, high: float) -> list[Piece]:
+        """Empty if a corner lies so near to an edge that rounding could put it in either piece."""
+        whole, lasts = self.whole.pieces(low, high), [beside(x, -1, self.dtype) for x in self.starts]
+        for piece in whole:
+            room = max(
+                min(piece.centre - piece.low, piece.high - piece.centre) / 8, self.overlap(piece, self.dtype)
+            )
+            if any(abs(x - edge) <= room for x in self.starts for edge in (piece.low, piece.high)):
+                return []
+        arms = map(Range, [-math.inf, *self.starts], [*lasts, math.inf])
+        return [
+            replace(piece, number=piece.number + place * self.whole.side, arm=arm)
+            for place, arm in enumerate(arms)
+            for piece in whole
+            if piece.low < arm.high and arm.low < piece.high
+        ]
+
+    def locate(self, x: Node, m: Machine) -> tuple[Node, Node]:
+        index, t = self.whole.locate(x, m)
+        for start in self.starts:
+            # A subnormal threshold would not survive flush-to-zero.
+            last = beside(start, -1, self.dtype)
+            step = apply(Op.INT_ADD, index, m.bits(self.whole.side))
+            index = select(x > last if last == 0 else x >= start, step, index)
+        return index, t
+
+    def overlap(self, piece: Piece, dtype: DType) -> float:
+        return self.whole.overlap(piece, dtype)
+
+
+Layout: TypeAlias = Even | Widening | Split
 
 
 def _leading(number: float, bits: int) -> int:
@@ -118,7 +158,7 @@ def _span(number: int, bits: int) -> tuple[float, float]:
     return (2**bits + step + 0.5) * width, width
 
 
-def covering(low: float, high: float, size: int) -> Iterator[Layout]:
+def covering(low: float, high: float, size: int) -> Iterator[Even | Widening]:
     """Of each kind, the finest layout that covers the interval with `size` pieces."""
     margin = (high - low) / 1024
     low, high = low - margin * bool(low), high + margin * bool(high)

@@ -3,15 +3,15 @@
 A method gives its kernel, and states as `Claim`s what that kernel computes. The certifier tests the claims.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from operator import mul
+from operator import mul, or_
 from typing import TypeAlias
 
 import numpy as np
 
-from kgen import functions as fn
 from kgen.functions.common import raised
 from kgen.ir.dtypes import FLOAT64, Floats
 from kgen.ir.node import Node, var
@@ -21,6 +21,7 @@ from kgen.plan.clamps import with_clamps
 from kgen.plan.growth import without_growth
 from kgen.plan.layouts import Layout, Piece
 from kgen.plan.program import X, as_program, realize
+from kgen.plan.tails import Tails
 from kgen.symbolic.conditionals import specialize
 from kgen.symbolic.stabilize import stabilize
 from kgen.targets.machine import Machine
@@ -143,16 +144,6 @@ class Rational(_OneProgram):
 
 
 @dataclass(frozen=True)
-class Logarithms:
-    """The outer `count` pieces of a table on one `side`, where the function is `sign * 2**polynomial`."""
-
-    count: int
-    side: int
-    sign: float
-    exponents: Range
-
-
-@dataclass(frozen=True)
 class Table:
     """x**power times a polynomial for each piece of a layout, with the coefficients in vector registers."""
 
@@ -160,83 +151,100 @@ class Table:
     pieces: tuple[Piece, ...]
     coefficients: tuple[tuple[float, ...], ...]  # for each piece, in the distance from its centre
     power: int = 0
-    logarithms: Logarithms | None = None
+    tails: Tails | None = None
+    level: range = range(0)  # a run of pieces that need no factor. If there is one, that is on a rare path
     bounds: Range = _ANY  # the result is clamped to these
 
     def __str__(self) -> str:
         count, degree = len(self.pieces), len(self.coefficients[0]) - 1
         what = f"{count} polynomials on pieces {self.layout}," if count > 1 else "a polynomial"
         what += f" of degree {degree}" + {0: "", 1: ", times x"}.get(self.power, f", times x**{self.power}")
-        return what + (f"; the outer {self.logarithms.count} give logarithms" if self.logarithms else "")
+        return what + (f"; {self.tails}" if self.tails else "")
 
     def claims(self, low: float, high: float, m: Machine) -> list[Claim]:
         """A piece answers for every input that rounding may send to it."""
-        m = replace(m, ranges={}, labels={})
-        centres, reaches, overlaps = np.array(
-            [(each.centre, each.width / 2, self.layout.overlap(each, m.dtype)) for each in self.pieces]
-        ).T
-        starts, ends = centres - reaches - overlaps, centres + reaches + overlaps
-        if (
-            len(self.pieces) > 1
-            and not starts[0] + 2 * overlaps[0] < low <= high < ends[-1] - 2 * overlaps[-1]
-        ):
+        m, first, last = replace(m, ranges={}, labels={}), self.pieces[0], self.pieces[-1]
+        blur = [self.layout.overlap(each, m.dtype) for each in (first, last)]
+        inside = first.low + blur[0] < low and high < last.high - blur[1]
+        if first is not last and not (inside and first.arm.low <= low and high <= last.arm.high):
             return []  # the index would wrap
+        starts, ends = self._reaches(m).T
         starts[0], ends[-1] = low, high
         starts, ends = np.maximum(starts, low), np.minimum(ends, high)
-        columns = {f"c{power}": column for power, column in enumerate(np.array(self.coefficients).T)}
-        x, centre, *terms = (var(name, m.dtype) for name in ("x", "centre", *columns))
-        y = m.polynomial(x - centre, terms)
-        outer = np.isin(np.arange(len(self.pieces)), self._outer())
+        centres, used = np.array([each.centre for each in self.pieces]), starts <= ends
+        terms, extras = _columns("c", self.coefficients), _columns("q", self.tails.rows if self.tails else ())
+        x = var("x", m.dtype)
+        t, steep = x - var("centre", m.dtype), np.any([0 * centres, *extras.values()], axis=0)
+        y = m.polynomial(t, [var(name, m.dtype) for name in terms])
+        programs = [(used & ~steep, self._times_x(y, x))]
+        if self.tails:
+            if steep[self.level].any() or not self.tails.serves(
+                np.maximum(centres - starts, ends - centres) * used
+            ):
+                return []
+            factor = self.tails.factor(y, t, [var(name, m.dtype) for name in extras], m)
+            programs.append((used & steep, self._times_x(y, x) * factor))
+        columns = terms | extras | {"centre": centres}
         return [
             Claim(
-                self._times_x(program, x),
-                starts[rows],
-                ends[rows],
-                parameters={name: column[rows] for name, column in (columns | {"centre": centres}).items()},
+                program, starts[rows], ends[rows], parameters={k: each[rows] for k, each in columns.items()}
             )
-            for rows, program in (
-                (~outer & (starts <= ends), y),
-                (outer & (starts <= ends), self._raised(y, m)),
-            )
+            for rows, program in programs
             if rows.any()
         ]
 
     def kernel(self, x: Node, m: Machine, beyond: Callable[[Node], Node] = lambda y: y) -> Node:
-        """`beyond` finishes the rare path of the logarithms, which inputs past them take as well."""
+        """`beyond` finishes the rare path of the tails, which inputs past them take as well."""
         m, count = replace(m, ranges={}, relaxed=True), len(self.pieces)
-        entries = np.zeros((1 << (count - 1).bit_length(), len(self.coefficients[0])))
-        entries[[piece.number % len(entries) for piece in self.pieces]] = self.coefficients
         index, t = self.layout.locate(x, m) if count > 1 else (x, x - self.pieces[0].centre)
-        y = m.polynomial(t, [m.lookup(column, index) for column in entries.T.tolist()])
-        m.label(y, "the fitted polynomial")
+        y = m.label(m.polynomial(t, self._looked_up(self.coefficients, index, m)), "the fitted polynomial")
         if count > 1:
             m.label(index, "the piece that the input falls in")
         usual = m.clamp(self._times_x(y, x), self.bounds.low, self.bounds.high)
-        if not self.logarithms:
+        if not self.tails:
             return usual
-        side = self.logarithms.side
-        slow = m.label(self._times_x(realize(self._raised(y, m), m), x), "these pieces hold logarithms")
-        return m.rarely(self.layout.reaches(x, self._first_outer(), side, m), beyond(slow), usual)
+        factor = realize(self.tails.factor(y, t, self._looked_up(self.tails.rows, index, m), m), m)
+        steep = self._times_x(y, x) * m.label(factor, "the factor for a steep tail, or else 1")
+        steep = m.clamp(steep, self.bounds.low, self.bounds.high)
+        if not self.level:
+            return steep
+        low, high = self._usual(m)
+        tests = [x <= low] * (low > -math.inf) + [x >= high] * (high < math.inf)
+        return m.rarely(reduce(or_, tests), beyond(steep), usual)
 
-    def is_rare(self, low: float, high: float) -> bool:
-        """Whether all these inputs take the path of the logarithms."""
-        side = self.logarithms.side if self.logarithms else 0
-        return bool(side) and min(side * low, side * high) >= side * self._first_outer().centre
+    def is_rare(self, low: float, high: float, m: Machine) -> bool:
+        """Whether all these inputs take the path of the tails."""
+        first, last = self._usual(m)
+        return high <= first > -math.inf or low >= last < math.inf
 
-    def _first_outer(self) -> Piece:
-        return self.pieces[self._outer()[0 if self.logarithms and self.logarithms.side > 0 else -1]]
+    def _usual(self, m: Machine) -> tuple[float, float]:
+        """Only level pieces get inputs from between these floats."""
+        reaches, level = self._reaches(m), self.level or range(len(self.pieces))
+        low = reaches[level.start - 1, 1] if level.start else -math.inf
+        high = reaches[level.stop, 0] if level.stop < len(reaches) else math.inf
+        return m.dtype.round(float(low)), m.dtype.round(float(high))
 
-    def _outer(self) -> Sequence[int]:
-        rows, outer = range(len(self.pieces)), self.logarithms
-        return [] if not outer else rows[-outer.count :] if outer.side > 0 else rows[: outer.count]
+    def _reaches(self, m: Machine) -> Floats:
+        """For each piece, bounds on the inputs that rounding may send to it."""
+        overlaps = (self.layout.overlap(each, m.dtype) for each in self.pieces)
+        return np.array(
+            [
+                (max(each.low - overlap, each.arm.low), min(each.high + overlap, each.arm.high))
+                for each, overlap in zip(self.pieces, overlaps, strict=True)
+            ]
+        )
 
-    def _raised(self, y: Node, m: Machine) -> Node:
-        if not self.logarithms:
-            return y
-        return self.logarithms.sign * as_program(fn.exp2(X), y, m, self.logarithms.exponents)
+    def _looked_up(self, rows: Sequence[Sequence[float]], index: Node, m: Machine) -> list[Node]:
+        entries = np.zeros((1 << (len(rows) - 1).bit_length(), len(rows[0])))
+        entries[[piece.number % len(entries) for piece in self.pieces]] = rows
+        return [m.lookup(column, index) for column in entries.T.tolist()]
 
     def _times_x(self, y: Node, x: Node) -> Node:
         return reduce(mul, [x] * self.power, y)
+
+
+def _columns(letter: str, rows: Sequence[Sequence[float]]) -> dict[str, Floats]:
+    return {f"{letter}{place}": column for place, column in enumerate(np.array(rows).T)}
 
 
 @dataclass(frozen=True)

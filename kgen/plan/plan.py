@@ -52,4 +52,5 @@ class Plan:
     def mirrors_early(self, method: Method, latency: bool) -> bool:
         """Whether `Symmetry.mirror` goes before the method's last FMA, which takes it off the chain."""
         fitted = isinstance(method, Table | Rational) and method.bounds == Range()
-        return latency and fitted and method == self.usual
+        has_tails = isinstance(method, Table) and bool(method.tails)
+        return latency and fitted and not has_tails and method == self.usual

@@ -14,6 +14,7 @@ from kgen.ir.ranges import Range, analyse
 from kgen.numerics import balls
 from kgen.numerics.pairs import midpoint
 from kgen.plan.steps import decisive_steps, step
+from kgen.plan.waves import find_wave
 from kgen.targets.machine import Machine
 
 X = var("x")
@@ -22,12 +23,15 @@ X = var("x")
 def as_program(formula: Node, x: Node, m: Machine, span: Range) -> Node:
     """The program for a formula in `X`, at `x`, which lies in `span`. Its steps' ranges are noted in `m`."""
     ranges = analyse([formula], {X: span})
-    nodes = walk([formula], stop=lambda node: not node.variables)
-    decisive = decisive_steps(nodes)
+    decisive = decisive_steps(walk([formula]))
+    waves = {node: wave for node in walk([formula]) if (wave := find_wave(node, m, span))}
+    nodes = walk([formula], stop=lambda node: not node.variables or node in waves)
     steps = {X: x}
     for node in nodes:
         if not node.variables:
             steps[node] = _constant(node, m)
+        elif node in waves:
+            steps[node] = waves[node](x)
         elif node is not X:
             steps[node] = _step(node, [steps[arg] for arg in node.args], m, node in decisive)
         if not node.is_condition:

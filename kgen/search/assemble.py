@@ -9,11 +9,16 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kgen.ir.dtypes import FLOAT32
+from kgen.ir.graph import walk
+from kgen.ir.ops import Op
 from kgen.numerics.floats import beside
+from kgen.plan.methods import Direct
 from kgen.plan.plan import Interval, Plan
 from kgen.plan.symmetry import Symmetry
+from kgen.plan.waves import reach_of_waves
 from kgen.search.decays import Fading, decays, find_fading
-from kgen.search.ends import End, find_end
+from kgen.search.ends import End, constant, find_end
 from kgen.search.rationals import Quotient
 from kgen.search.survey import Survey
 from kgen.search.windows import Window
@@ -34,6 +39,13 @@ class Line:
         self.direct = survey.direct(low, high)
         # For rare paths. The careful expansion of a wave can be proved over all its periods at once.
         self.rare = replace(self.direct, relaxed=False) if survey.reference.periodic else self.direct
+        self._reach = reach_of_waves(survey.function, survey.m)
+        self._rounds_angles = any(
+            node.op is Op.CALL and node.value.periodic and node.args[0].args
+            for node in walk([survey.function])
+        )
+        if self._reach and self._rounds_angles:
+            self.rare = replace(self.within(self._reach), relaxed=False)
 
     @cached_property
     def ends(self) -> dict[int, End]:
@@ -48,12 +60,41 @@ class Line:
     def direct_cost(self) -> float:
         return self.survey.cost(self.direct)
 
+    def within(self, reach: float) -> Direct:
+        """The formula, for inputs up to that size."""
+        return replace(
+            self.survey.direct(max(self.bounds[-1], -reach), min(self.bounds[1], reach)), relaxed=True
+        )
+
+    def direct_plans(self) -> Iterator[Plan]:
+        """The formula step by step, quick and careful. Its waves may have exact angles up to some reach."""
+        if self._reach:
+            near = self.within(self._reach)
+            yield from map(self._everywhere, (near, replace(near, relaxed=False)))
+        else:
+            yield self._everywhere(self.direct)
+        if not (self._reach and self._rounds_angles):
+            yield self._everywhere(replace(self.direct, relaxed=False))
+
+    def _everywhere(self, method: Direct) -> Plan:
+        """The method on all its span. Past the reach of its waves comes an end, or else a slower method."""
+        dtype, plan = self.survey.m.dtype, Plan.of(method, self.symmetry)
+        for side in self.sides:
+            if math.isfinite(edge := method.span.high if side > 0 else method.span.low):
+                end, start = self.ends.get(side), beside(edge, side, dtype)
+                slow = replace(self.direct, relaxed=False, wide=self._rounds_angles and dtype is FLOAT32)
+                outer = Interval(min(start, side * math.inf), max(start, side * math.inf), slow)
+                outer = end.interval(start) if end and side * end.start <= side * start else outer
+                plan = plan.with_interval(outer, dtype)
+        return plan
+
     def fading_cores(self, low: float, high: float, root: int) -> Iterator[Quotient]:
         """From where a tail reaches 0 to the other edge of the span, or on to the end beyond that."""
         for side, fading in self.fadings.items():
             inner, other = high if side < 0 else low, self.ends.get(-side)
             if other and side * other.start < side * inner and fading.grows_moderately(other.start):
                 inner = other.start
+            inner = fading.moderate(inner, self.survey.m.dtype)
             outer = fading.reach(self.survey, self.ends[side].start)
             yield from decays(self.survey, fading, outer, inner, root) if side * inner < side * outer else ()
 
@@ -72,7 +113,10 @@ class Line:
         ]
         for side in edges.keys() - ends.keys():  # if the formula is needed on the other side, it serves both
             intervals += self._tail(edges[side], side, fitted=len(edges) - len(ends) == 1)
-        plan = Plan.of(self.rare, self.symmetry)
+        at_zero, jumps = survey.samples[survey.index(0)], 0 < min(abs(low), abs(high)) < survey.m.dtype.tiny
+        if self.symmetry and jumps and at_zero.known:
+            intervals.append(Interval(0, 0, constant(float(at_zero.value), survey)))
+        plan = self._everywhere(self.rare)
         for interval in intervals:
             plan = plan.with_interval(interval, survey.m.dtype)
         return Plan(method, plan.intervals, self.symmetry)

@@ -18,7 +18,7 @@ from kgen.ir.node import Node
 from kgen.plan.methods import Direct, Guarded
 from kgen.plan.plan import Interval, Plan
 from kgen.search.assemble import Core, Line
-from kgen.search.proposals import propose
+from kgen.search.proposals import Proposals, Ranked
 from kgen.search.remedies import Remedies
 from kgen.search.survey import Survey
 from kgen.search.symmetry import find_symmetry
@@ -81,32 +81,40 @@ class _Search:
         symmetry = find_symmetry(self.survey)
         even_or_odd = bool(symmetry and not symmetry.slope and not symmetry.offset)
         least = 0 if self.survey.contract.tolerance else _CHEAPEST_FIT
-        if not even_or_odd:
-            yield least, partial(self._cores, self.line, False)
+        if not even_or_odd:  # mirroring is cheaper than a table of twice the length, unless that is short
+            tables = not symmetry or self.survey.contract.tolerance is not None
+            yield least, partial(self._families, self.line, False, tables)
         if symmetry:
             half = Line(self.survey, symmetry)
-            yield from self._direct(half)
-            yield least, partial(self._cores, half, even_or_odd)
+            if even_or_odd or not self.survey.reference.periodic:  # or each period would need a proof
+                yield from self._direct(half)
+            yield least, partial(self._families, half, even_or_odd, True)
 
     def _direct(self, line: Line) -> Iterator[_Candidate]:
         """With the quick expansions, and with the careful ones if they differ."""
         costs = set()
-        for method in (line.direct, replace(line.direct, relaxed=False)):
-            plan = Plan.of(method, line.symmetry)
+        for plan in line.direct_plans():
             if (cost := self.traffic.cost(plan)) not in costs:
                 costs.add(cost)
-                yield cost, partial(self._doubt, method, line, cost)
+                yield cost, partial(self._doubt, plan, line, cost)
 
-    def _doubt(self, method: Direct, line: Line, cost: float) -> Iterator[_Candidate]:
+    def _doubt(self, plan: Plan, line: Line, cost: float) -> Iterator[_Candidate]:
         """Charge the formula for the remedies that it is likely to need."""
-        x, errors = self.survey.doubts(method, line.bounds[-1], line.bounds[1])
-        doubted, remedies = x[errors > self.survey.contract.bound], Remedies(line, self.traffic, method)
+        method = plan.usual
+        assert isinstance(method, Direct)
+        x, errors = self.survey.doubts(method, method.span.low, method.span.high)
+        fallback = method if len(plan.intervals) == 1 else line.rare
+        doubted, remedies = x[errors > self.survey.contract.bound], Remedies(line, self.traffic, fallback)
         if doubted.size and not self.survey.certifier.promises(method):
             cost += remedies.surcharge(float(self.traffic.mean(self.traffic.mass(doubted, doubted)).sum()))
-        yield cost, partial(self._certify, remedies.attempts(Plan.of(method, line.symmetry)))
+        yield cost, partial(self._certify, remedies.attempts(plan))
 
-    def _cores(self, line: Line, even_or_odd: bool) -> Iterator[_Candidate]:
-        for estimate, core in propose(line, self.traffic, even_or_odd):
+    def _families(self, line: Line, even_or_odd: bool, tables: bool) -> Iterator[_Candidate]:
+        for least, family in Proposals(line, self.traffic).families(even_or_odd, tables):
+            yield least + _MIRRORING_COST * bool(line.symmetry), partial(self._cores, family, line)
+
+    def _cores(self, family: Callable[[], Ranked], line: Line) -> Iterator[_Candidate]:
+        for estimate, core in () if self._gave_up else family():
             yield estimate + _MIRRORING_COST * bool(line.symmetry), partial(self._build, core, line)
 
     def _build(self, core: Core, line: Line) -> Iterator[_Candidate]:
@@ -119,11 +127,12 @@ class _Search:
             yield self.traffic.cost(plan, line.needs_remedy(plan)), partial(self._certify, attempts)
 
     def _certify(self, attempts: Iterator[tuple[Plan, list[Finding], float]]) -> Iterator[_Candidate]:
-        """One attempt. Once the search has had its time, the plan in hand is seen through."""
+        """One attempt. Once the search has had its time, the cheapest plan is seen through."""
+        is_last = self.survey.is_spent
         for plan, findings, surcharge in islice(attempts, 0 if self._gave_up else 1):
             if any(finding.open for finding in findings):
                 self._failures += 1
-                cost = 0 if self.survey.is_spent else self.traffic.cost(plan, growing=True) + surcharge
+                cost = 0 if is_last else self.traffic.cost(plan, growing=True) + surcharge
                 yield cost, partial(self._certify, attempts)
             elif self.survey.certifier.passes_nan(plan):
                 self._found = True

@@ -14,6 +14,7 @@ from flint import arb
 from kgen import functions as fn
 from kgen.certify.certifier import Span
 from kgen.functions.common import LN2, raised
+from kgen.ir.dtypes import DType
 from kgen.ir.node import Node
 from kgen.numerics import balls
 from kgen.numerics.fit import chebyshev_points
@@ -47,6 +48,11 @@ class Fading:
 
     def grows_moderately(self, x: float) -> bool:
         return self.order == 1 and self.rate * x <= _MOST_GROWTH
+
+    def moderate(self, x: float, dtype: DType) -> float:
+        """`x`, or as far towards it as the square of the exponential stays finite."""
+        too_far = self.order == 1 and not self.grows_moderately(x)
+        return dtype.round((_MOST_GROWTH - 3) / self.rate) if too_far else x
 
     @property
     def envelope(self) -> Node:

@@ -1,5 +1,6 @@
 """A function as one quotient of polynomials, for targets and types whose register tables are small."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,7 +30,8 @@ class Quotient:
 
     survey: Survey
     fit: Rational
-    tail = None
+    usual_span = -math.inf, math.inf  # it has no rare path
+    steep_cost = 0.0
 
     @property
     def span(self) -> Span:

@@ -8,10 +8,11 @@ from itertools import dropwhile, pairwise
 import numpy as np
 
 from kgen.certify.certifier import Finding, Span
-from kgen.ir.dtypes import FLOAT32
+from kgen.ir.dtypes import FLOAT32, FLOAT64
 from kgen.numerics.floats import beside
 from kgen.plan.methods import Direct, Guarded, Method
 from kgen.plan.plan import Interval, Plan
+from kgen.plan.waves import reach_of_waves
 from kgen.search.assemble import Line
 from kgen.search.ends import constant
 from kgen.search.series import series
@@ -21,6 +22,7 @@ from kgen.targets.cost import in_some_lane
 _MOST_GAPS = 4  # each costs every input a comparison or two
 _MOST_HALVINGS = 2
 _FAR = 64
+_BUSY = 0.1  # the share of inputs for which an interval is kept, however many gaps there are
 _WORTH_A_FIT = 1e-3  # the share of inputs above which float64 is too slow a remedy
 
 
@@ -98,9 +100,8 @@ class Remedies:
         limits = [gap for gap in gaps if gap[0] == gap[1] and math.isinf(gap[0])]
         gaps = [gap for gap in gaps if gap not in limits]
         between = np.array([self._share(a[1], b[0]) for a, b in pairwise(gaps)])
-        apart = [
-            i for i in np.argsort(-between, kind="stable")[: most - 1].tolist() if between[i] > _WORTH_A_FIT
-        ]
+        ranked = enumerate(np.argsort(-between, kind="stable").tolist(), 1)
+        apart = [i for place, i in ranked if between[i] > (_WORTH_A_FIT if place < most else _BUSY)]
         cuts = pairwise([-1, *sorted(apart), len(gaps) - 1]) if gaps else ()
         return [*((gaps[before + 1][0], gaps[last][1]) for before, last in cuts), *limits]
 
@@ -151,8 +152,19 @@ class Remedies:
         return iter([interval] * all(math.isinf(low) and low == high for low, high in gaps))
 
     def _wide(self, low: float, high: float) -> Iterator[Interval]:
-        if self._dtype is FLOAT32:
-            yield from self._if_sound(Interval(low, high, replace(self._fallback, relaxed=False, wide=True)))
+        """If even float64 would round the angle of a wave, then as far as that can be exact."""
+        if self._dtype is not FLOAT32:
+            return
+        survey, method = self._survey, replace(self._line.direct, relaxed=False, wide=True)
+        whole = list(self._if_sound(Interval(low, high, method)))
+        yield from whole
+        if not whole and (reach := reach_of_waves(survey.function, replace(survey.m, dtype=FLOAT64))):
+            method, low, high = (
+                replace(method, span=self._line.within(reach).span),
+                max(low, -reach),
+                min(high, reach),
+            )
+            yield from self._if_sound(Interval(low, high, method)) if low < high else ()
 
     def _guard(self, low: float, high: float) -> Iterator[Interval]:
         """The guarded path knows nothing of limits at the infinities."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from kgen.certify import sampling
 from kgen.certify.certifier import Certifier
-from kgen.certify.contract import Contract
+from kgen.certify.contract import Contract, ulp
 from kgen.certify.enclosure import Enclosure
 from kgen.certify.reference import Samples
 from kgen.certify.rounding import Analysis
@@ -63,6 +63,21 @@ class Survey:
 
     def exact(self, x: Floats) -> Samples:
         return self.reference.sample({"x": x}, self.contract)
+
+    def along(self, x: Floats) -> Samples:
+        """At rows of close points, in order. Taking slopes from their neighbours halves the work."""
+        places = np.arange(x.size).reshape(x.shape)
+        samples = self.reference.sample({"x": x.ravel()}, self.contract, drifts=False)[places]
+        samples[x == 0] = self.samples[self.within(0, 0)]
+        value = samples.value
+        chords = np.pad(
+            np.nan_to_num(np.diff(value) / np.diff(x), posinf=0, neginf=0), ((0, 0), (1, 1)), "edge"
+        )
+        before, after = chords[:, :-1], chords[:, 1:]
+        # The harmonic mean is not led astray by the steeper side of a tail, and is 0 at an extremum.
+        slope = np.where(np.sign(before) * np.sign(after) > 0, 2 / (1 / before + 1 / after), 0)
+        unit = self.contract.unit(value, np.abs(slope) * ulp(x, self.m.dtype))
+        return replace(samples, unit=np.where(samples.known & np.isfinite(value), unit, samples.unit))
 
     def index(self, point: float) -> int:
         """That of the first sample which is not below `point`."""

@@ -16,9 +16,10 @@ from kgen.plan.plan import Plan
 from kgen.search.survey import Survey
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
-from kgen.targets.cost import GUARDED_COST, Chances, branch_cost, expected_cost, waiting
+from kgen.targets.cost import Chances, branch_cost, expected_cost, waiting
 
-_GUARD_PRESENT = 3  # for the comparison, and for a long path that slows the first call
+_GUARDED = {32: 4, 64: 50}  # times the cost of the formula step by step, by the bits of the type
+_GUARD_PRESENT = 1.5  # for the comparison
 
 
 class Traffic:
@@ -38,7 +39,7 @@ class Traffic:
         )
         self._masses = masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
         self._below = np.pad(np.cumsum(self._masses, axis=1), ((0, 0), (1, 0))).T
-        self._guarded = GUARDED_COST[survey.m.dtype.bits] * survey.cost(survey.direct())
+        self._guarded = _GUARDED[survey.m.dtype.bits] * survey.cost(survey.direct())
         self._seen: dict[Node, Chances] = {}
 
     def mass(self, low: Any, high: Any) -> Chances:

@@ -2,79 +2,99 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kgen.ir.dtypes import Floats
+from kgen.certify.certifier import Span
+from kgen.ir.dtypes import FLOAT32, Floats
+from kgen.ir.graph import walk
+from kgen.ir.node import var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
-from kgen.plan.layouts import Piece
-from kgen.plan.methods import Logarithms, Table
-from kgen.search.tables import Polynomials
-from kgen.targets.cost import lookup_cost
+from kgen.plan.layouts import Layout
+from kgen.plan.methods import Table
+from kgen.search.tables import Polynomials, Rooted, Steep, Tilted
+from kgen.targets.cost import lookup_cost, spill_cost, straight_cost
+from kgen.targets.machine import Machine
 
-
-@dataclass(frozen=True)
-class Tail:
-    """The outer pieces on one side, which hold logarithms."""
-
-    table: Polynomials
-    rows: slice
-    side: int
-
-    @property
-    def first(self) -> Piece:
-        return self.table.grid.pieces[self.rows][0 if self.side > 0 else -1]
-
-    @property
-    def start(self) -> float:
-        return self.first.centre - self.side * self.first.width / 2
-
-    def logarithms(self) -> Logarithms:
-        """The tail ends before the subnormal numbers do, so its power of 2 needs no clamps."""
-        dtype = self.table.grid.survey.m.dtype
-        least = max(self.table.least(self.rows) - 1, -dtype.bias - dtype.fraction_bits - 2)
-        exponents = Range(least, dtype.bias - dtype.fraction_bits - 9)
-        return Logarithms(self.rows.stop - self.rows.start, self.side, self.table.sign, exponents)
+_POWER_COST = {32: 10, 64: 15}  # about that of a power of 2, by the bits of the type
 
 
 @dataclass(frozen=True)
 class Window:
-    """A run of a table's pieces that fits in registers."""
+    """A run of a table's pieces that fits in registers. If some are `steep`, `level` is as in a `Table`."""
 
     table: Polynomials
     rows: slice
     terms: int
-    tail: Tail | None = None
+    steep: Steep | None = None
+    level: range = range(0)
 
     @property
     def count(self) -> int:
         return int(self.rows.stop - self.rows.start)
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Span:
         return self.table.grid.starts[self.rows.start], self.table.grid.ends[self.rows.stop - 1]
 
     @property
+    def usual_span(self) -> Span:
+        """Outside it, inputs take the rare path of the steep pieces."""
+        grid, level = self.table.grid, self.level or range(self.rows.start, self.rows.stop)
+        low = grid.starts[level.start] if level.start > self.rows.start else -math.inf
+        return low, grid.ends[level.stop - 1] if level.stop < self.rows.stop else math.inf
+
+    @property
     def cost(self) -> float:
-        grid, m = self.table.grid, self.table.grid.survey.m
-        lookups = 0 if self.count == 1 else self.terms * lookup_cost(self.count, m) + grid.locating_cost
+        """Of the usual path."""
+        m = self.table.grid.survey.m
+        lookups = (
+            0
+            if self.count == 1
+            else self.terms * lookup_cost(self.count, m) + _locating(self.table.grid.layout, m)
+        )
         chain = 4 * max(self.terms - 3, 0).bit_length() if m.latency else 0  # the levels of Estrin's scheme
-        return (self.terms - 1) * (1 if m.target.has(Op.FMA) else 1.6) + self.table.power + lookups + chain
+        horner = (self.terms - 1) * (1 if m.target.has(Op.FMA) else 1.6) + self.table.power
+        columns = self.terms + (self.steep.columns.shape[1] if self.steep and not self.level else 0)
+        spills = spill_cost([self.count] * columns * (self.count > 1), m)
+        return horner + lookups + spills + chain + (0 if self.level else self.steep_cost)
+
+    @property
+    def steep_cost(self) -> float:
+        if not self.steep:
+            return 0
+        m = self.table.grid.survey.m
+        lookups = len(self.steep.columns.T) * (1 + lookup_cost(self.count, m))
+        return lookups + (5 if isinstance(self.steep, Rooted) else _POWER_COST[m.dtype.bits])
 
     def method(self) -> Table | None:
         """None if rounding the coefficients costs too much."""
-        grid, tail = self.table.grid, self.tail
-        coefficients, errors = self.table.fit(self.rows, self.terms)
-        if tail:
-            outer = slice(tail.rows.start - self.rows.start, tail.rows.stop - self.rows.start)
-            coefficients[outer], errors[outer] = tail.table.fit(tail.rows, self.terms)
-        if not errors.max() <= 1.15 * self.table.allowed:
+        table, rows, steep, tails = self.table, self.rows, self.steep, None
+        level = range(self.level.start - rows.start, self.level.stop - rows.start) if self.level else range(0)
+        coefficients, errors = table.fit(rows, self.terms)
+        if steep:
+            # A polynomial that only just follows the function would leave little room for rounding.
+            others, other_errors = steep.fit(rows, self.terms)
+            better = (steep.terms_needed[rows] <= self.terms) & (
+                errors > np.maximum(2 * other_errors, table.allowed / 2)
+            )
+            chosen = better | (table.terms_needed[rows] > self.terms)
+            chosen[level] = False
+            coefficients[chosen], errors[chosen] = others[chosen], other_errors[chosen]
+            tails = steep.kind(_rows(steep.columns[rows] * chosen[:, None] + 0.0))
+        if not errors.max() <= 1.15 * table.allowed:
             return None
-        pieces, terms = tuple(grid.pieces[self.rows]), tuple(map(tuple, coefficients.tolist()))
-        logarithms = tail.logarithms() if tail else None
-        return Table(grid.layout, pieces, terms, self.table.power, logarithms, self._bounds(errors))
+        grid, bounds = (
+            table.grid,
+            self._bounds(np.where(chosen, table.grid.survey.contract.bound, errors) if steep else errors),
+        )
+        return Table(
+            grid.layout, tuple(grid.pieces[rows]), _rows(coefficients), table.power, tails, level, bounds
+        )
 
     def _bounds(self, errors: Floats) -> Range:
         """The bounds of the function that this fit could overstep. Under half an ULP is rounded away."""
@@ -83,30 +103,54 @@ class Window:
         found = []
         for side, bound in ((-1, survey.bounds.low), (1, survey.bounds.high)):
             beyond = side * ((samples.value - bound) + samples.excess) + reach
-            crosses = (beyond > abs(bound) * survey.m.dtype.epsilon / 4) & (self.table.grid.x[self.rows] != 0)
+            crosses = (beyond > abs(bound) * survey.m.dtype.epsilon / 4) & (
+                np.abs(self.table.grid.x[self.rows]) > 2.0**-100
+            )
             found.append(bound if (crosses & samples.known).any() else side * math.inf)
         return Range(*found)
 
 
-def windows(table: Polynomials, sizes: list[int], tail_side: int | None) -> Iterator[Window]:
-    """For each degree and size, every longest run of pieces that it fits."""
-    needed = table.terms_needed()
-    logarithms = table.logarithms(tail_side) if tail_side else table
-    needed_in_tail = logarithms.terms_needed() if tail_side else needed
-    for terms in range(2, table.grid.most_terms + 1):
-        if terms > 2 and terms not in needed and terms not in needed_in_tail:
-            continue
-        edges = np.nonzero(np.diff(np.pad(needed <= terms, 1).astype(int)))[0].tolist()
-        for start, stop in zip(edges[::2], edges[1::2], strict=True):
-            for size in sizes:
-                for first in range(start, max(stop - size, start) + 1):
-                    yield Window(table, slice(first, min(first + size, stop)), terms)
-            if tail_side:
-                outer = slice(stop, len(needed)) if tail_side > 0 else slice(0, start)
-                rows = slice(min(start, outer.start), max(stop, outer.stop))
-                if (
-                    outer.start < outer.stop
-                    and (needed_in_tail[outer] <= terms).all()
-                    and rows.stop - rows.start <= sizes[-1]
-                ):
-                    yield Window(table, rows, terms, Tail(logarithms, outer, tail_side))
+def windows(table: Polynomials, sizes: list[int], fades: bool) -> Iterator[Window]:
+    """For each degree and size, every longest run of pieces that it fits. With tails too, if it `fades`."""
+    plain, most = table.terms_needed, table.grid.most_terms
+    for terms in sorted({2, *plain[(plain > 2) & (plain <= most)].astype(int).tolist()}):
+        yield from (
+            Window(table, rows, terms) for run in _runs(plain <= terms) for rows in _slices(run, sizes)
+        )
+    for steep in _steep(table) if fades and len(plain) > 1 else ():
+        either = np.minimum(plain, steep.terms_needed)
+        least = either[either <= most].astype(int)
+        for terms in range(least.min(initial=most + 1), min(least.max(initial=0) + 2, most + 1)):
+            level_runs = _runs(plain <= terms)
+            for rows in (rows for run in _runs(either <= terms) for rows in _slices(run, sizes[1:])):
+                levels = (range(max(run.start, rows.start), min(run.stop, rows.stop)) for run in level_runs)
+                level = max(levels, key=len, default=range(0))
+                if len(level) < rows.stop - rows.start:
+                    yield from (
+                        Window(table, rows, terms, steep, each) for each in dict.fromkeys([level, range(0)])
+                    )
+
+
+def _steep(table: Polynomials) -> Iterator[Steep]:
+    if table.grid.survey.m.dtype is FLOAT32:  # in float64 no root is flat enough
+        yield Rooted(table)
+    yield Tilted(table, 2)
+
+
+def _runs(holds: NDArray[np.bool_]) -> list[range]:
+    edges = np.flatnonzero(np.diff(holds, prepend=False, append=False)).tolist()
+    return list(map(range, edges[::2], edges[1::2]))
+
+
+def _slices(run: range, sizes: list[int]) -> Iterator[slice]:
+    for size in sorted({min(size, len(run)) for size in sizes}):
+        yield from (slice(first, first + size) for first in range(run.start, run.stop - size + 1))
+
+
+def _rows(table: Floats) -> tuple[tuple[float, ...], ...]:
+    return tuple(map(tuple, table.tolist()))
+
+
+@lru_cache(maxsize=64)
+def _locating(layout: Layout, m: Machine) -> float:
+    return straight_cost(walk(layout.locate(var("x", m.dtype), replace(m, ranges={}))), m)

@@ -1,6 +1,10 @@
-"""A model of how long a kernel takes. One unit is the throughput cost of an FMA."""
+"""A model of how long a kernel takes. One unit is the throughput cost of an FMA.
 
-from collections.abc import Callable
+The figures for each target stand in its record, as `Costs`.
+"""
+
+import math
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -27,25 +31,19 @@ _BITWISE = (
     Op.SELECT,
     Op.RARELY,
 )
-_THROUGHPUT: dict[Op, float] = {Op.VAR: 0, Op.CONST: 0, Op.TRUTH: 0, Op.SQRT: 8}
-_THROUGHPUT |= dict.fromkeys(
-    (Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}), 0.75
-)
-_THROUGHPUT |= dict.fromkeys((*COMPARISONS, Op.ISNAN), 1.2)
+_SIMPLE = {Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}}
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
-_MISPREDICTION = 8
-_LOOKAHEAD = 75  # cycles of a dependency chain that interleaved vectors hide
-
-_RESTART = 24  # cycles of the chain that a mispredicted branch loses
-_VECTORS_PER_BRANCH = 4
-SOFT_DOUBLES = 40  # the cost of a step in float64 that software does, over that of float32
-GUARDED_COST = {32: 4, 64: 50}  # times that of the formula step by step, by the bits of the type
 
 
 def lookup_cost(entries: int, m: Machine) -> float:
-    sizes = m.target.tables
     size = entries * m.dtype.bits // 8
-    return next((cost for most, cost in sizes if size <= most), 2.0 * m.target.lanes(m.dtype))
+    return next((cost for most, cost in m.target.costs.tables if size <= most), 2.0 * m.target.lanes(m.dtype))
+
+
+def spill_cost(entries: Iterable[int], m: Machine) -> float:
+    """What tables of these lengths add, when together they no longer stay in registers."""
+    registers = sum(math.ceil(count / m.target.lanes(m.dtype)) for count in entries)
+    return m.target.costs.spill * max(registers - math.ceil(m.target.registers / 3), 0)
 
 
 def operations(nodes: list[Node]) -> int:
@@ -53,37 +51,43 @@ def operations(nodes: list[Node]) -> int:
 
 
 def straight_cost(nodes: list[Node], m: Machine) -> float:
+    costs = m.target.costs
+    throughput = dict.fromkeys(_SIMPLE, costs.simple) | dict.fromkeys(
+        (*COMPARISONS, Op.ISNAN), costs.comparison
+    )
+    throughput |= {Op.DIV: costs.division, Op.SQRT: costs.square_root}
+
     def one(node: Node) -> float:
         if node.op is Op.SUBROUTINE:
             return straight_cost(walk(node.value.kernel.outputs), m)
-        cost = m.target.division if node.op is Op.DIV else _THROUGHPUT.get(node.op, 1)
-        cost = lookup_cost(len(node.value), m) if node.op is Op.LOOKUP else cost
-        return cost * (
-            (SOFT_DOUBLES if m.target.is_scalar else 2)
-            if m.dtype is FLOAT32 and node.dtype is not FLOAT32
-            else 1
-        )
+        cost = lookup_cost(len(node.value), m) if node.op is Op.LOOKUP else throughput.get(node.op, 1)
+        return cost * (costs.double if m.dtype is FLOAT32 and node.dtype is not FLOAT32 else 1)
 
-    return sum(map(one, nodes))
+    tables = [len(node.value) for node in nodes if node.op is Op.LOOKUP]
+    return sum(one(node) for node in nodes if node.args) + spill_cost(tables, m)
 
 
-def in_some_lane(chances: Chances, m: Machine, vectors: int = _VECTORS_PER_BRANCH) -> Chances:
-    clear = np.clip(1 - chances, 0, 1)
-    for _ in range(
-        (m.target.lanes(m.dtype) * (1 if m.latency or m.target.is_scalar else vectors)).bit_length() - 1
-    ):
+def in_some_lane(chances: Chances, m: Machine, vectors: int | None = None) -> Chances:
+    """Of so many vectors, or of as many as share a branch."""
+    clear, vectors = (
+        np.clip(1 - chances, 0, 1),
+        1 if m.latency else vectors or m.target.costs.vectors_per_branch,
+    )
+    for _ in range((m.target.lanes(m.dtype) * vectors).bit_length() - 1):
         clear = clear * clear
     return 1 - clear
 
 
-def branch_cost(chances: Chances, fast: float | Floats, slow: float, queued: bool, m: Machine) -> Floats:
+def branch_cost(
+    chances: Chances, fast: float | Floats, slow: float | Floats, queued: bool, m: Machine
+) -> Floats:
     """What a rare path adds. A short one runs on whole vectors, and a long one reruns its lanes."""
-    taken = in_some_lane(chances, m)
-    cost: Floats = _MISPREDICTION * np.minimum(taken, 1 - taken)
+    taken, costs = in_some_lane(chances, m), m.target.costs
     if not queued:
-        return cost + taken * slow
+        cost: Floats = costs.misprediction * np.minimum(taken, 1 - taken) + taken * slow
+        return cost
     rerun = chances if m.target.register_bits > 128 else in_some_lane(chances, m, vectors=1)
-    return cost + taken * m.target.queueing + rerun * (fast + slow)
+    return costs.queue + taken * costs.queueing + rerun * costs.rerun * (fast + slow)
 
 
 def usual_path(root: Node, computed: frozenset[Node] = frozenset()) -> list[Node]:
@@ -100,7 +104,8 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances], lo
     """For each kind of input, given the chances that a mask holds. Rare paths may be taken as `long`."""
     path = usual_path(root)
     fast, computed = straight_cost(path, m), frozenset(path)
-    total = np.array(fast + depth(root) / 2 if m.latency else fast * _idling(root))
+    fast = fast if m.latency else _with_idling(fast, depth(root), m)
+    total = np.array(fast + depth(root) / 2 if m.latency else fast)
     for branch in path:
         if branch.op is Op.RARELY:
             mask, slow = branch.args[:2]
@@ -116,7 +121,7 @@ def expected_cost(root: Node, m: Machine, chances: Callable[[Node], Chances], lo
             queued = long or operations(nodes) > LONGEST_INLINE_PATH
             extra = straight_cost(list(run), m)
             if not queued and not m.latency:  # it lengthens the chain of the whole vector
-                extra += (fast + extra) * max(_idling(slow) - _idling(root), 0)
+                extra = _with_idling(fast + extra, depth(slow), m) - fast
             total = total + branch_cost(chances(mask), fast, extra, queued, m)
     return total
 
@@ -130,13 +135,13 @@ def waiting(root: Node, m: Machine, chances: Callable[[Node], Chances]) -> Float
                 in_some_lane(chances(branch.args[0]), m),
                 max(depth(branch.args[1]) - depth(branch), 0),
             )
-            cycles = cycles + taken * longer + _RESTART * np.minimum(taken, 1 - taken)
+            cycles = cycles + taken * longer + m.target.costs.restart * np.minimum(taken, 1 - taken)
     return cycles
 
 
-def _idling(root: Node) -> float:
-    """A chain longer than the processor looks ahead leaves its pipes idle, and takes this much longer."""
-    return max(1, depth(root) / _LOOKAHEAD)
+def _with_idling(cost: float, cycles: float, m: Machine) -> float:
+    """A long chain leaves the pipes idle. Longer kernels are cut into stages, which costs a little itself."""
+    return max(cost, min(m.target.costs.chain * cycles, 1.25 * cost))
 
 
 def latency(node: Node) -> float:

@@ -125,7 +125,9 @@ class Machine:
 
     def looks_up(self, entries: int) -> bool:
         """Whether a table of this length costs less than two FMAs."""
-        return any(entries * self.dtype.bits // 8 <= size and cost < 2 for size, cost in self.target.tables)
+        return any(
+            entries * self.dtype.bits // 8 <= size and cost < 2 for size, cost in self.target.costs.tables
+        )
 
     def lookup(self, table: Sequence[Number], index: Node) -> Node:
         """The entry at the low bits of `index`. The table's length is a power of two."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kgen.ir.ops import Op
-from kgen.ir.target import Target
+from kgen.ir.target import Costs, Target
 
 _FUSED = frozenset({Op.FMA, Op.FMS, Op.FNMA})
 _ROUNDING = frozenset({Op.ROUND, Op.FLOOR})
@@ -18,7 +18,7 @@ AVX512 = Target(
     lacks=frozenset(),
     streams=True,
     needs=("AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX2", "FMA3", "F16C"),
-    tables=((64, 0.7), (128, 1.6)),
+    costs=Costs(tables=((64, 0.7), (128, 0.8)), spill=0.75, queueing=18),
     guard=_X86,
     header="immintrin.h",
     parts=("avx", "avx2", "avx512f", "avx512dq"),
@@ -33,15 +33,14 @@ AVX2 = Target(
     lacks=_EXPONENTS | {Op.BIT_SELECT},
     streams=True,
     needs=("AVX2", "FMA3", "F16C"),
-    tables=((16, 0.8), (32, 2.5)),
-    division=3,
-    queueing=16,
+    costs=Costs(tables=((16, 0.8), (32, 2.5)), division=3, queueing=16),
     guard=_X86,
     header="immintrin.h",
     parts=("avx", "avx2", "fma"),
     features=("avx2", "fma"),
     native=("__m256", "__m256d"),
 )
+# These costs are estimates, as are those of portable.
 NEON = Target(
     "neon",
     register_bits=128,
@@ -49,7 +48,7 @@ NEON = Target(
     lacks=_EXPONENTS,
     strict_min_max=True,
     needs=("ASIMD",),
-    tables=((16, 1.0), (32, 1.2), (64, 3.0)),
+    costs=Costs(tables=((16, 1.0), (32, 1.2), (64, 3.0))),
     guard="KGEN_GNU && defined(__aarch64__)",
     header="arm_neon.h",
     native=("float32x4_t", "float64x2_t"),
@@ -59,7 +58,7 @@ PORTABLE = Target(
     register_bits=128,
     registers=16,
     lacks=_EXPONENTS | _ROUNDING | _FUSED | {Op.BIT_SELECT},
-    tables=((256, 4.5),),
+    costs=Costs(tables=((256, 4.5),)),
 )
 TARGETS = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}  # the best first
 
@@ -70,16 +69,22 @@ SCALAR_UNFUSED = Target(
     register_bits=32,
     registers=32,
     lacks=PORTABLE.lacks,
-    tables=((64, 2.0), (128, 2.0)),
-    division=7,
-    queueing=4,
+    costs=Costs(
+        tables=((64, 2.0), (128, 2.0)),
+        division=7,
+        double=40,
+        vectors_per_branch=1,
+        queueing=4,
+        rerun=1,
+        chain=0,
+    ),
 )
 SCALAR = replace(
     SCALAR_UNFUSED,
     name="scalar",
     lacks=PORTABLE.lacks - _FUSED,
     soft_doubles=SCALAR_UNFUSED,
-    tables=((64, 0.5), (128, 0.6)),
+    costs=replace(SCALAR_UNFUSED.costs, tables=((64, 0.5), (128, 0.6))),
     guard="defined(__FP_FAST_FMAF) || defined(__FMA__) || (defined(__ARM_FEATURE_FMA) && defined(__ARM_FP))",
 )
 EXPORT_TARGETS = TARGETS | {SCALAR.name: SCALAR}

@@ -16,7 +16,7 @@ from kgen.ir.evaluate import evaluate
 from kgen.ir.node import const, maximum, select
 from kgen.ir.ranges import Range
 from kgen.plan.emit import emit
-from kgen.plan.methods import Direct, Guarded, Substitute, Table
+from kgen.plan.methods import Direct, Guarded, Substitute
 from kgen.plan.plan import Interval, Plan
 from kgen.plan.program import X
 from kgen.plan.symmetry import Symmetry
@@ -72,16 +72,33 @@ def test_every_float_is_proved_or_enumerated(function, dtype):
     assert gaps(function, plan, dtype) == []
 
 
-@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=repr)
-def test_one_wrong_coefficient_opens_its_piece_alone(dtype):
-    plan = chosen(GELU, dtype).plan
-    table, rows = plan.usual, [list(row) for row in plan.usual.coefficients]
-    assert isinstance(table, Table)
-    piece = table.pieces[-2]
-    rows[-2][0] *= 1 + 24 * dtype.epsilon
-    found = gaps(GELU, with_usual(plan, replace(table, coefficients=tuple(map(tuple, rows)))), dtype)
-    assert holds(found, piece.centre)
-    assert all(abs(end - piece.centre) < 0.51 * piece.width for gap in found for end in gap)
+@pytest.mark.parametrize(
+    ("function", "dtype", "x", "kind"),
+    [
+        (GELU, FLOAT32, -1, "polynomials"),
+        (GELU, FLOAT32, -4.9, "raised to the power"),
+        (fn.exp(-11 * (X - 2) * (X - 2)), FLOAT32, 2, "tilted"),
+        (select(X > 0, X * fn.tanh(X), fn.expm1(X) * fn.sigmoid(2 * X)), FLOAT32, 0.1, "split"),
+        (select(X > 0, X * fn.tanh(X), fn.expm1(X) * fn.sigmoid(2 * X)), FLOAT32, -0.1, "split"),
+        (fn.atan(fn.sinh(X)), FLOAT64, 1, "polynomials"),
+    ],
+)
+def test_one_wrong_polynomial_opens_its_piece_alone(function, dtype, x, kind):
+    plan = chosen(function, dtype).plan
+    table, rows = plan.usual, list(plan.usual.coefficients)
+    assert kind in str(table)
+    spans = [(max(each.low, each.arm.low), min(each.high, each.arm.high)) for each in table.pieces]
+    row, (low, high) = next(each for each in enumerate(spans) if holds([each[1]], x))
+    rows[row] = tuple(dtype.round(term * (1 + 24 * dtype.epsilon)) for term in rows[row])
+    found = gaps(function, with_usual(plan, replace(table, coefficients=tuple(rows))), dtype)
+    assert holds(found, x)
+    assert all(low - 1e-5 * abs(low) <= end <= high + 1e-5 * abs(high) for gap in found for end in gap)
+
+
+def test_a_steep_piece_is_refused_on_the_usual_path():
+    plan = chosen(GELU).plan
+    level = range(plan.usual.level.start - 1, plan.usual.level.stop)
+    assert holds(gaps(GELU, with_usual(plan, replace(plan.usual, level=level))), -4.9)
 
 
 def test_the_bound_is_above_the_error_of_every_float_in_a_binade():

@@ -1,6 +1,7 @@
 """Random formulas of one variable, with waves and thresholds, against the formula as written."""
 
 import random
+import time
 
 import exact
 import numpy as np
@@ -10,6 +11,7 @@ import kgen
 LEAVES = ["x", "x", "x", "(x * x)", "(3 * x)", "(x - 1)", "(x / 4 + 2)", "(-x)", "m.exp(-x)", "abs(x)"]
 CONDITIONS = ["x > 0", "x > 1", "x < -3", "x * x < 2", "m.sin(x) > 0.9375"]
 DENSE, SUSPECTS, SAMPLED = 1_000_000, 30, 150
+PATIENCE = 1  # seconds
 
 
 def formula(draw, depth):
@@ -26,17 +28,27 @@ def formula(draw, depth):
     return draw.choices(list(kinds), list(kinds.values()))[0]
 
 
-@np.errstate(all="ignore")
 def suspects(f, seed):
-    """The float32 inputs, of a million up to 2**17, on which the two types disagree most."""
+    """The float32 inputs, of a million up to 2**17, on which the two types disagree most.
+
+    A formula whose inputs go to the last resort would take an hour over so many, and gets fewer.
+    """
     rng = np.random.default_rng(seed)
     x = np.float32(2 ** rng.uniform(-14, 17, DENSE) * rng.choice([-1, 1], DENSE))
+    first, *blocks = np.split(x, 200 << np.arange(13))
+    errors, start = [disagreement(f, first)], time.process_time()
+    while blocks and time.process_time() - start < PATIENCE:
+        errors.append(disagreement(f, blocks.pop(0)))
+    return x[np.argsort(-np.concatenate(errors))[:SUSPECTS]]
+
+
+@np.errstate(all="ignore")
+def disagreement(f, x):
     want, beside = (f(x.astype(float) + step) for step in (0, np.spacing(x) / 1024))
     unit = np.fmax(
         np.fmax(abs(np.spacing(np.float32(want))), abs(beside - want) * 1024), exact.FLOORS["float32"]
     )
-    errors = np.where(np.isfinite(np.float32(want)), np.nan_to_num(abs(f(x) - want) / unit, nan=np.inf), 0)
-    return x[np.argsort(-errors)[:SUSPECTS]]
+    return np.where(np.isfinite(np.float32(want)), np.nan_to_num(abs(f(x) - want) / unit, nan=np.inf), 0)
 
 
 def trial(seed):

@@ -126,7 +126,7 @@ def test_another_process_gets_the_same_kernel():
 
 def test_explain_says_what_is_proved_enumerated_and_guarded():
     proved, guarded = (
-        kgen.activation(f).explain() for f in (lambda x: x / (1 + x * x), lambda x: math.cos(3 * x))
+        kgen.activation(f).explain() for f in (lambda x: x / (1 + x * x), lambda x: math.cos(3 * x + 1))
     )
     assert "proved" in proved and "enumerated" in proved and "guarded" not in proved
     assert "guarded" in guarded

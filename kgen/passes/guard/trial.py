@@ -16,7 +16,6 @@ from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, narrowed
 from kgen.passes.guard.estimate import Arithmetic, Excuses, all_of
 from kgen.passes.guard.screen import screen
-from kgen.targets.cost import SOFT_DOUBLES
 from kgen.targets.machine import Machine
 
 _POINTS = 256
@@ -43,7 +42,7 @@ def screening(
     masks = list(dict.fromkeys(screened(attempts, m, weighed, varying) for weighed in Excuses))
     queued = _failures(masks, values, m, ranges, varying)
     work = [_operations([*values, mask], m) for mask in masks]
-    wider = (SOFT_DOUBLES if m.target.is_scalar else _WIDER) * work[0]
+    wider = (m.target.costs.double if m.target.is_scalar else _WIDER) * work[0]
     is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
     if m.target.is_scalar:  # its second tier only weighs the excuses
         costs = [own + share * work[-1] + queued[-1] * wider for own, share in zip(work, queued, strict=True)]
