@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kgen.codegen.literals import C_TYPES
 from kgen.codegen.paths import queued_path, usual_path
 from kgen.codegen.ports import Access, Port
-from kgen.codegen.schedule import Branch, count_operations, schedule, uniform_terms
+from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, schedule, uniform_terms
 from kgen.codegen.stages import UNSTAGED, Staging, stages
 from kgen.codegen.templating import render
 from kgen.ir.kernel import Kernel
@@ -15,6 +15,7 @@ from kgen.ir.node import Node
 
 _LIGHT_KERNEL = 12  # operations; up to here the cache is the limit, and prefetching helps
 _MOST_NAMED_ARRAYS = 64  # more are looped over
+_CHEAP_MASK = 5  # operations; computing it again for the queue costs less than storing it for every vector
 _SHORT_KERNEL = 32  # operations; up to here, interleaved vectors hide the latency
 _WIDE_KERNEL = 1000  # operations; so many have enough that are independent
 _LONG_KERNEL = 300  # operations; beyond this a second copy gains little, and doubles the time to compile
@@ -64,11 +65,15 @@ class Loops:
             usual = stages(usual_path(kernel, known), known) if self._operations > _SHORT_KERNEL else []
             queued = queued_path(kernel, known) if kernel.programs else []
             self.staging = Staging(usual if len(usual) > 1 else (), stages(queued, known) if queued else ())
+        deferred = deferred_lanes(kernel.outputs, known, kernel.dtype)
+        is_cheap = bool(deferred and len(schedule([deferred], known)) <= _CHEAP_MASK)
+        self._asks_again = is_cheap and not self.staging.usual
         self._singly = self._defers and (bool(kernel.programs) or self._is_long)
         self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
         traits = {"prefetching": self._light, "deferring": self._defers, "singly": self._singly}
         traits |= {"twice": bool(self.staging.queued), "in_stages": bool(self.staging.usual)}
+        traits |= {"asking_again": self._asks_again}
         self._map = "_".join(["map", *filter(traits.get, traits)])
 
     def map_definitions(self) -> list[str]:
@@ -93,12 +98,17 @@ class Loops:
             roles = [
                 replace(a, element=self.scalar, role="in" if a.role == "in" else "out") for a in self._arrays
             ]
-            plain = dict.fromkeys(("stored", "sums", "streams", "light", "queue"), ())
+            plain = dict.fromkeys(("stored", "sums", "streams", "light", "queue", "asks_again"), ())
             own = {"name": queue, "arrays": roles, "defers": True, "staged": True, "is_queue": True}
             definitions.append(render("map.cpp.j2", **shared | plain | own))
         streams &= {array.element for array in stored} == {self.scalar}
         options = {"stored": stored, "streams": streams, "defers": self._defers, "light": self._light}
-        options |= {"staged": bool(self.staging.usual), "queue": queue, "is_queue": False}
+        options |= {
+            "staged": bool(self.staging.usual),
+            "queue": queue,
+            "is_queue": False,
+            "asks_again": self._asks_again,
+        }
         return [*definitions, render("map.cpp.j2", **shared, **options)]
 
     def map_call(self, function: str, pointers: Sequence[str], count: str) -> str:

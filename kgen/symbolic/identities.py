@@ -48,13 +48,21 @@ _ONE_PLUS: dict[tuple[Fraction | int, Function, int], Callable[[Node], Node]] = 
 
 def of_sum(a: Product, b: Product) -> Node | None:
     """A better spelling of a + b."""
+    if joined := one_plus(a, b):
+        return joined.node()
+    ratio = b / a
+    return differences.joined(a, ratio) or _complement(a, ratio) or _exponentials(a, b) or _conjugate(a, b)
+
+
+def one_plus(a: Product, b: Product) -> Product | None:
+    """a + b as a product, if b is a times a function that has an identity for that."""
     ratio = b / a
     if len(ratio.powers) == 1:
         ((base, power),) = ratio.powers.items()
         rule = _ONE_PLUS.get((ratio.constant, base.value, power)) if base.op is Op.CALL else None
         if rule and a.powers.get(base, 0) * power >= 0:
-            return (a * Product.of(rule(base.args[0]))).node()
-    return differences.joined(a, ratio) or _complement(a, ratio) or _exponentials(a, b) or _conjugate(a, b)
+            return a * Product.of(rule(base.args[0]))
+    return None
 
 
 def _complement(a: Product, ratio: Product) -> Node | None:

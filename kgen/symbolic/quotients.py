@@ -111,6 +111,7 @@ def _has_the_sign_of_its_argument(function: Function) -> bool:
     return function.range(Range(0)).low >= 0 and function.range(Range(high=0)).high <= 0
 
 
+@lru_cache(maxsize=256)
 def _recurrence(function: Function, order: int, z: Node) -> Node:
     """By Leibniz's rule, the n-th derivative of z * q is z times that of q, plus n times the one before."""
     quotient = const(0)

@@ -7,7 +7,7 @@ multiplies them adds nothing to that error. The arguments of calls and compariso
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, permutations
 
 from kgen import functions as fn
 from kgen.functions.common import argument
@@ -15,6 +15,7 @@ from kgen.ir.graph import walk
 from kgen.ir.node import Node, const, select
 from kgen.ir.ops import Op
 from kgen.symbolic.algebra import ADDITIVE, Product, rational, total
+from kgen.symbolic.identities import one_plus
 from kgen.symbolic.sharing import shared_products
 
 _MULTIPLICATIVE = (Op.MUL, Op.DIV, Op.NEG)
@@ -37,7 +38,8 @@ def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> 
     ]
     at_hand = {node: forms.of[node] for node in products if node in forms.of}
     results = shared_products(wanted, forms.parts, at_hand, varying)
-    return results if _steps([*results, *given]) < _steps([*formulas, *given]) else list(formulas)
+    is_shorter = _steps([*results, *given]) < _steps([*formulas, *given])
+    return results if is_shorter or forms.is_more_stable else list(formulas)
 
 
 def _steps(formulas: Sequence[Node]) -> int:
@@ -54,6 +56,7 @@ class _Forms:
         self.fixed = dict.fromkeys(walk(arg for node in opaque for arg in node.args))
         self.of: dict[Node, Product] = {}
         self.parts: dict[Node, list[Product]] = {}
+        self.is_more_stable = False
         self._exponentials: dict[object, Node] = {}
         # An expansion may compute an exponential of its derivative, as erfc does. That spelling goes first.
         calls = [node for node in opaque if node.op is Op.CALL and node.variables and node.value.arity == 1]
@@ -120,7 +123,9 @@ class _Forms:
 
     def _sum(self, terms: list[Product]) -> Product:
         terms = _gathered(terms)
-        if 1 < len(terms) <= _MOST_TERMS and (fewer := self._cancelled(terms) or self._one_choice(terms)):
+        if 1 < len(terms) <= _MOST_TERMS and (
+            fewer := self._cancelled(terms) or self._one_choice(terms) or self._joined(terms)
+        ):
             return self._sum(fewer)
         if len(terms) < 2:
             return terms[0] if terms else _ZERO
@@ -146,6 +151,14 @@ class _Forms:
                     gathered = _gathered([*others, *self._multiplied_out(term, base)])
                     if len(gathered) < len(terms):
                         return gathered or [_ZERO]
+        return None
+
+    def _joined(self, terms: list[Product]) -> list[Product] | None:
+        """With two terms as one by an identity such as 1 - erf(u) = erfc(u)."""
+        for a, b in permutations(terms, 2):
+            if all(base.op is Op.CALL for base in (b / a).powers) and (joined := one_plus(a, b)):
+                self.is_more_stable = True
+                return [joined, *(term for term in terms if term is not a and term is not b)]
         return None
 
     def _one_choice(self, terms: list[Product]) -> list[Product] | None:

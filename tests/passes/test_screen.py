@@ -32,7 +32,7 @@ def test_the_screen_implies_the_checks(dtype):
             columns[0][::50], columns[1][::51] = np.nan, np.inf
             masks = [
                 screen(attempt.checks, attempt.rules, each, "x", set(walk([attempt.value])))
-                for each in Excuses
+                for each in map(Excuses, range(8))
             ]
             points = dict(zip(f.operands, columns, strict=True))
             sure, *screened = evaluate([attempt.is_sure(m), *masks], points, AVX512)

@@ -31,10 +31,12 @@ _SECOND_ORDER = 1 + 2.0**-6  # covers the products of small errors, and the roun
 class Analysis:
     """An estimate for each node of some formulas. Those that come first do not depend on later ones."""
 
-    def __init__(self, m: Machine, known: Mapping[Node, Estimate], is_tight: bool) -> None:
+    def __init__(
+        self, m: Machine, known: Mapping[Node, Estimate], is_tight: bool, follows_underflow: bool = False
+    ) -> None:
         """`known` has the operands. A bound that `is_tight` leaves no room for shortcuts that round more."""
         self.m = m = replace(m, ranges={}, relaxed=False)
-        self.rules, self._is_tight = Arithmetic(m), is_tight
+        self.rules, self._is_tight = Arithmetic(m, follows_underflow), is_tight
         self.estimates = dict(known)
         self._ranges = {node: Range(-x.most, x.most) for node, x in known.items()}
         self._inverses: dict[Node, Estimate] = {}
@@ -78,30 +80,29 @@ class Analysis:
         y = rules.without_underflow(y) if y.underflow > floor / 16 else y
         if not (y.absolute or y.relative.weights) and y.relative.constant <= roundoffs:
             return y.checks
-        size = y.size
+        is_steady = bool(y.absolute) and not (y.relative.weights or rules.follows_underflow)
+        own = y.relative.constant * (is_steady and y.relative.constant < roundoffs / 2)
+        weight, error = (y.absolute if own else rules.error(y)).factored(m)
+        limit, unit = (roundoffs - own) / weight, y.size
         if y.absolute:
-            size = self._with_levers(formula, size)
-            own = y.relative.constant * (not y.relative.weights and y.relative.constant < roundoffs / 2)
-            weight, error = (y.absolute if own else rules.error(y)).factored(m)
-            bare, plain = (
-                rules.ratio_below(error, each, (roundoffs - own) / weight) for each in (y.size, size)
+            bare, unit = rules.ratio_below(error, unit, limit), self._with_levers(formula, unit)
+            check = rules.excused(
+                bare, rules.ratio_below(error, unit, limit), Excuses.LEVERS, is_implied=True
             )
-            if plain is not bare:
-                rules.stricter[plain] = bare, Excuses.LEVERS
         else:
-            own, (weight, error) = 0, rules.error(y).factored(m)
-            plain = rules.upper_bound(y.relative.at_most(roundoffs, m))
-        # One ULP is twice the roundoff of the power of two below, which the true value may be a little under.
-        below = apply(Op.BIT_AND, y.value * (1 - min(4 * roundoffs * rules.roundoff, 0.5)), m.const(math.inf))
-        unit = size = maximum(below + below, size) if self._is_tight else size
+            check = rules.upper_bound(y.relative.at_most(roundoffs, m))
+        if self._is_tight:
+            # One ULP is twice the roundoff of the power of two below, which the true value may be just under.
+            lower = y.value * (1 - min(4 * roundoffs * rules.roundoff, 0.5))
+            unit = maximum(2 * apply(Op.BIT_AND, lower, m.const(math.inf)), unit)
+        is_within_floor = error < m.fma(unit, limit, floor / 16 / rules.roundoff / weight)
         if drifts:
             moved = reduce(add, [abs(drift.of(formula)) for drift in drifts])
-            trusted = y.size * (_TRUSTED / rules.roundoff / roundoffs)
-            unit = select(moved > size, maximum(minimum(moved, trusted), size), size)
-        excuse = error < m.fma(unit, (roundoffs - own) / weight, floor / 16 / rules.roundoff / weight)
-        if drifts:
-            return y.checks | {rules.excused(plain, excuse & self._are_waves_sharp(formula), Excuses.DRIFT)}
-        return y.checks | {rules.excused(plain, excuse)}
+            trusted = minimum(y.size * (_TRUSTED / rules.roundoff / roundoffs), moved)
+            trusted = select(self._are_waves_sharp(formula), trusted, 0)
+            drifted = rules.ratio_below(error, maximum(trusted, unit), limit)
+            check = rules.excused(check, drifted, Excuses.DRIFT, is_implied=bool(y.absolute))
+        return y.checks | {rules.excused(check, is_within_floor)}
 
     def _with_levers(self, formula: Node, size: Node) -> Node:
         """The larger of `size` and a part of the drift that is cheap, and holds however much cancels."""

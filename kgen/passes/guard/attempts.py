@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import or_
 
 from kgen.certify.contract import Contract
-from kgen.ir.dtypes import FLOAT32, FLOAT64
+from kgen.ir.dtypes import FLOAT64, DType
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, apply, equal, select, truth, var
 from kgen.ir.ops import Op
@@ -76,22 +76,23 @@ class Attempts:
         self.wide_machine = replace(m, dtype=FLOAT64)
         self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
         self.is_tight = any(is_tight(task.contract) for task in tasks)
-        self._drifts: dict[tuple[tuple[Node, float], ...], Drift] = {}
+        self._type_of_full = FLOAT64 if self.is_tight else m.dtype  # a tight bound is met there or nowhere
+        self._drifts: dict[tuple[object, ...], Drift] = {}
+        self._analyses: dict[tuple[DType, bool], Analysis] = {}
 
     def quick(self, i: int) -> Attempt:
         if factor := self.tasks[i].factor:
             return self._with_factor(i, factor)
-        return self.unfitted(i)
-
-    def unfitted(self, i: int) -> Attempt:
-        ways = [tuple(way.items()) for way in directions(self.tasks[i].spellings.original, self.is_tight)]
-        drifts = [
-            self._drifts.setdefault(way, Drift(dict(way), self._own.estimates, self._own.m)) for way in ways
-        ]
-        return self._quick(i, self._own, drifts)
+        return self._quick(i, self._analysed(self.m.dtype))
 
     def in_float64(self, i: int) -> Attempt:
-        return self._quick(i, self._in_float64, [])
+        return self._quick(i, self._analysed(FLOAT64))
+
+    def closer(self, i: int) -> Attempt:
+        """In float64, with no fit, and following any exponential into its underflow."""
+        estimates, formula = self._analysed(FLOAT64).estimates, self.tasks[i].spellings.quick
+        fades = any(estimates[node].has_faded for node in walk([formula]) if node in estimates)
+        return self._quick(i, self._analysed(FLOAT64, follows_underflow=fades))
 
     def _with_factor(self, i: int, factor: Factor) -> Attempt:
         analysis = self._analysis(self.m, tightly=True)
@@ -114,8 +115,13 @@ class Attempts:
         analysis.add([factor.product])
         return self._checked(i, analysis, factor.product, factor.hidden, (), is_whole=False)
 
-    def _quick(self, i: int, analysis: Analysis, drifts: Sequence[Drift]) -> Attempt:
+    def _quick(self, i: int, analysis: Analysis) -> Attempt:
         spellings, m = self.tasks[i].spellings, analysis.m
+        ways = directions(spellings.original, self.is_tight) if m.dtype is self.m.dtype else []
+        drifts = [
+            self._drifts.setdefault((analysis, *way.items()), Drift(way, analysis.estimates, m))
+            for way in ways
+        ]
         formula, hidden = self._spelt(spellings.quick, m), [self._spelt(each, m) for each in spellings.hidden]
         return self._checked(i, analysis, formula, hidden, drifts, spellings.quick is spellings.full)
 
@@ -146,8 +152,7 @@ class Attempts:
         return Attempt(self.m.convert(value), checks, rules, narrowed(is_nan, self.m))
 
     def full(self, i: int) -> Attempt:
-        """For float32, a tight bound is met in float64 or not at all."""
-        analysis = self._in_float64 if self.is_tight and self.m.dtype is FLOAT32 else self._own
+        analysis = self._analysed(self._type_of_full)
         formula = self._spelt(self.tasks[i].spellings.with_nan, analysis.m)
         checks = analysis.passes(formula, *self._allowed(i, analysis.m))
         return Attempt(self.m.convert(analysis.estimates[formula].value), checks, analysis.rules)
@@ -171,33 +176,25 @@ class Attempts:
         results = apply(Op.RERUN, *map(wide.convert, [*operands, *states]), value=program)
         return [m.convert(apply(Op.RESULT, results, value=place)) for place in range(len(tasks))]
 
-    @cached_property
-    def _own(self) -> Analysis:
-        return self._analysed(
-            self.m, self.is_tight, with_full=not (self.is_tight and self.m.dtype is FLOAT32)
-        )
-
-    @cached_property
-    def _in_float64(self) -> Analysis:
-        return self._analysed(
-            replace(self.wide_machine, spare_bits=_SPARE_BITS[self.is_tight]), False, with_full=self.is_tight
-        )
-
-    def _analysis(self, m: Machine, tightly: bool) -> Analysis:
+    def _analysis(self, m: Machine, tightly: bool, follows_underflow: bool = False) -> Analysis:
         rules = Arithmetic(m)
         known = {var(name): rules.exact(m.convert(var(name, self.m.dtype)), Range()) for name in self.names}
-        analysis = Analysis(m, known, tightly)
+        analysis = Analysis(m, known, tightly, follows_underflow)
         analysis.assume(self.ranges)
         return analysis
 
-    def _analysed(self, m: Machine, tightly: bool, with_full: bool) -> Analysis:
-        analysis = self._analysis(m, tightly)
+    def _analysed(self, dtype: DType, follows_underflow: bool = False) -> Analysis:
+        if (dtype, follows_underflow) in self._analyses:
+            return self._analyses[dtype, follows_underflow]
+        is_own, with_full = dtype is self.m.dtype, dtype is self._type_of_full and not follows_underflow
+        m = self.m if is_own else replace(self.wide_machine, spare_bits=_SPARE_BITS[self.is_tight])
+        analysis = self._analysis(m, self.is_tight and is_own, follows_underflow)
         # Values come first, so that they have the same bits with their derivatives as without.
         for is_derivative in (False, True):
             spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]
             analysis.add([self._spelt(node, m) for each in spellings for node in (each.quick, *each.hidden)])
             analysis.add([self._spelt(each.with_nan, m) for each in spellings if with_full])
-        return analysis
+        return self._analyses.setdefault((dtype, follows_underflow), analysis)
 
     def _spelt(self, formula: Node, m: Machine) -> Node:
         bits = m.dtype.fraction_bits + 1 - m.spare_bits

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from enum import Flag
 from functools import reduce
 from operator import and_
 
@@ -22,13 +22,14 @@ from kgen.targets.machine import Machine
 NO_CHECKS: frozenset[Node] = frozenset()
 
 
-class Excuses(IntEnum):
-    """Reasons to pass a check that has failed, by what they cost."""
+class Excuses(Flag):
+    """Reasons to pass a check that has failed."""
 
     NONE = 0
-    CHEAP = 1  # such as an exact zero
+    ZEROS = 1  # an exact zero, a tie, or a result below the floor
     LEVERS = 2
-    DRIFT = 3
+    DRIFT = 4
+    ALL = ZEROS | LEVERS | DRIFT
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Estimate:
     def is_exact(self) -> bool:
         return not (self.relative or self.absolute or self.underflow or self.overflows)
 
+    @property
+    def has_faded(self) -> bool:
+        """Whether everyday operands can make it underflow, as they can an exponential."""
+        return bool(self.underflow) and not self.is_moderate
+
     def checked(self, *masks: Node) -> Estimate:
         return replace(self, checks=self.checks.union(masks))
 
@@ -69,10 +75,12 @@ def all_of(checks: Iterable[Node], m: Machine) -> Node:
 class Arithmetic:
     """The rules, in one working type. Subnormal results may be flushed to 0."""
 
-    def __init__(self, m: Machine) -> None:
+    def __init__(self, m: Machine, follows_underflow: bool = False) -> None:
+        """If it `follows_underflow`, that is carried like any other error. Otherwise checks rule it out."""
+        self.follows_underflow = follows_underflow
         self.m, self.roundoff, single = m, m.dtype.epsilon / 2, m.dtype.bits == 32
         # The analysis is of first order, and holds while errors are below this share.
-        self.small = 2.0 ** (-12 if single else -24)
+        self.small = 2.0 ** (-12 if single or m.spare_bits else -24)
         # An underflow is followed through factors up to this size, until it has grown to the second.
         self.largest_factor = 2.0 ** ((20 if m.target.is_scalar else 26) if single else 150)
         self._largest_underflow = 2.0 ** (-72 if single else -500)
@@ -92,8 +100,12 @@ class Arithmetic:
             self.ratios[check] = error, size, limit
         return check
 
-    def excused(self, check: Node, excuse: Node, kind: Excuses = Excuses.CHEAP) -> Node:
-        if (either := check | excuse).op is Op.OR and either is not excuse:
+    def excused(
+        self, check: Node, excuse: Node, kind: Excuses = Excuses.ZEROS, is_implied: bool = False
+    ) -> Node:
+        """`check` or its `excuse`. One that `is_implied` by the check can stand alone."""
+        either = excuse if is_implied else check | excuse
+        if either is not check and (is_implied or (either.op is Op.OR and either is not excuse)):
             self.stricter[either] = check, kind
         return either
 
@@ -126,6 +138,12 @@ class Arithmetic:
             return x
         is_clear = x.size >= 16 * x.underflow / self.roundoff
         return replace(x.checked(self.excused(is_clear, x.zero)), underflow=0, relative=x.relative + 1 / 16)
+
+    def with_underflow_as_error(self, x: Estimate) -> Estimate:
+        if not x.underflow:
+            return x
+        lost = select(x.zero, 0, self.m.const(x.underflow / self.roundoff))
+        return replace(x, underflow=0, absolute=x.absolute + Terms.of(lost))
 
     def as_relative(self, x: Estimate) -> Estimate:
         """With all of its error relative, and small."""
@@ -181,6 +199,8 @@ class Arithmetic:
 
     def _ready(self, x: Estimate, factor: Estimate) -> Estimate:
         """For a product, which magnifies what underflow did to `x`."""
+        if self.follows_underflow and factor.most > 1 and (x.has_faded or not factor.is_moderate):
+            return self.with_underflow_as_error(x)
         grown = x.underflow and x.underflow * min(factor.most, self.largest_factor)
         is_large = factor.most > self.largest_factor and (
             factor.value.op is Op.CONST or not factor.is_moderate
@@ -209,6 +229,8 @@ class Arithmetic:
 
     def quotient(self, a: Estimate, b: Estimate) -> Estimate:
         m, rounded_once = self.m, a.is_exact and b.is_exact
+        if self.follows_underflow and a.has_faded and b.least < 1:
+            a = self.with_underflow_as_error(a)
         if a.underflow / self._largest_underflow > max(b.least, b.is_moderate / self.largest_factor):
             a = self.without_underflow(a)
         b = self.as_relative(self.at_least(b, 1 / self.largest_factor) if a.underflow and not b.least else b)

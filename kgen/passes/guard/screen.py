@@ -25,7 +25,7 @@ def screen(
     varying: str,
     computed: Collection[Node],
 ) -> Node:
-    """A mask that holds only where all `checks` do. Excuses dearer than those `weighed` are left out.
+    """A mask that holds only where all `checks` do. Of their excuses it has only those `weighed`.
 
     `computed` has the nodes that the results need anyway.
     """
@@ -65,7 +65,7 @@ class _Screen:
         found, pending, seen = _Demands(), list(checks), set()
         while pending:
             strict, excuse = self.rules.stricter.get(check := pending.pop(), (check, Excuses.NONE))
-            if excuse > self.weighed:
+            if excuse not in self.weighed:
                 pending.append(strict)
                 continue
             if check in seen or _value_of(check, given):

@@ -55,14 +55,14 @@ class Terms:
             return self.constant, m.const(1)
         terms = sorted(self.weights.items(), key=lambda term: (-term[1], term[0].digest))
         largest = terms[0][1]
-        total = m.const(self.constant / largest)
+        total = m.const(self.constant and max(self.constant / largest, m.dtype.tiny))
         # Terms of few operands come first, since those can often be taken out of the loop.
         for size, weight in sorted(terms, key=lambda term: (len(term[0].variables), term[0].op is Op.MUL)):
             is_fused = size.op is Op.MUL and weight >= _ALIKE * largest
             total = (
                 m.fma(size.args[0], size.args[1], total)
                 if is_fused
-                else m.fma(size, _share(weight, largest, total), total)
+                else m.fma(size, max(_share(weight, largest, total), m.dtype.tiny), total)
             )
         return largest, total
 

@@ -92,16 +92,13 @@ def _second_tier(
 ) -> tuple[dict[int, Attempt], Node]:
     """With every excuse weighed, and missing data let through."""
     m = ways.m
-    attempt = (
-        first.__getitem__ if m.target.is_scalar else ways.in_float64 if m.dtype is FLOAT32 else ways.unfitted
-    )
-    second = {i: attempt(i) for i in first}
+    second = {i: first[i] if m.target.is_scalar else ways.closer(i) for i in first}
     causes = [isnan(var(name)) for name in ways.names]
     sure = [cause for cause in causes if all(cause in ways.tasks[i].spellings.causes for i in first)]
     is_missing = reduce(
         or_, [isnan(var(cause.args[0].value, m.dtype)) for cause in sure], truth(False, m.dtype)
     )
-    passed = screened([*second.values()], m, Excuses.DRIFT, varying) | is_missing
+    passed = screened([*second.values()], m, Excuses.ALL, varying) | is_missing
     return {
         i: replace(each, value=select(is_missing, math.nan, each.value)) for i, each in second.items()
     }, passed

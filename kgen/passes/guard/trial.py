@@ -19,6 +19,8 @@ from kgen.passes.guard.screen import screen
 from kgen.targets.machine import Machine
 
 _POINTS = 256
+_SELDOM = 0.03  # no excuse is worth weighing for such a share of the lanes
+_CHOICES = Excuses.ZEROS, Excuses.LEVERS, Excuses.LEVERS | Excuses.DRIFT, Excuses.ALL
 # In operations: to queue a vector's worth of lanes, and to visit a vector that has any.
 _QUEUE, _DIRTY = 10, 20
 _WIDER = 2.2  # the cost of working in float64, over that of float32
@@ -32,14 +34,17 @@ class Screening(NamedTuple):
 def screening(
     attempts: Sequence[Attempt], m: Machine, ranges: Mapping[Node, Range], varying: str
 ) -> Screening:
-    """The hot loop weighs none of the checks' excuses, the cheap ones or all, whichever promises most.
+    """The hot loop weighs those of the checks' excuses that promise to cost less than they save.
 
     `varying` is the operand that is least likely to be uniform, and is tried with either sign.
     """
     values, sure = [each.value for each in attempts], all_of([each.is_sure(m) for each in attempts], m)
     if sure.op is Op.TRUTH:
         return Screening(sure, not sure.value)
-    masks = list(dict.fromkeys(screened(attempts, m, weighed, varying) for weighed in Excuses))
+    strictest = screened(attempts, m, Excuses.NONE, varying)
+    if _failures([strictest], values, m, ranges, varying)[0] <= _SELDOM and not m.target.is_scalar:
+        return Screening(strictest, False)
+    masks = list(dict.fromkeys([strictest, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
     queued = _failures(masks, values, m, ranges, varying)
     work = [_operations([*values, mask], m) for mask in masks]
     wider = (m.target.costs.double if m.target.is_scalar else _WIDER) * work[0]
