@@ -12,16 +12,16 @@ from itertools import combinations, permutations
 from kgen import functions as fn
 from kgen.functions.common import argument
 from kgen.ir.graph import walk
-from kgen.ir.node import Node, const, select
+from kgen.ir.node import Node, select
 from kgen.ir.ops import Op
 from kgen.symbolic.algebra import ADDITIVE, Product, rational, total
 from kgen.symbolic.identities import one_plus
+from kgen.symbolic.monomials import ZERO, canonical, constant_ratio, gathered, key, simplified, times
 from kgen.symbolic.sharing import shared_products
 
 _MULTIPLICATIVE = (Op.MUL, Op.DIV, Op.NEG)
 _MOST_NODES = 1200
 _MOST_TERMS = 12  # longer sums are not compared term by term
-_ZERO = Product(Fraction(0), {})
 
 
 def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> list[Node]:
@@ -38,7 +38,8 @@ def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> 
     ]
     at_hand = {node: forms.of[node] for node in products if node in forms.of}
     results = shared_products(wanted, forms.parts, at_hand, varying)
-    is_shorter = _steps([*results, *given]) < _steps([*formulas, *given])
+    free = [*given, *forms.by_products]
+    is_shorter = _steps([*results, *free]) < _steps([*formulas, *free])
     return results if is_shorter or forms.is_more_stable else list(formulas)
 
 
@@ -60,9 +61,9 @@ class _Forms:
         self._exponentials: dict[object, Node] = {}
         # An expansion may compute an exponential of its derivative, as erfc does. That spelling goes first.
         calls = [node for node in opaque if node.op is Op.CALL and node.variables and node.value.arity == 1]
-        for node in walk(slope for call in calls for slope in call.value.partials(*call.args) if slope):
-            if argument(node, fn.exp):
-                self._exponential(node)
+        slopes = walk(slope for call in calls for slope in call.value.partials(*call.args) if slope)
+        own = set(nodes)
+        self.by_products = [self._exponential(n) for n in slopes if argument(n, fn.exp) and n not in own]
 
         users: dict[Node, list[Node]] = {node: [] for node in nodes}
         for node in nodes:
@@ -73,7 +74,7 @@ class _Forms:
         for node in nodes:
             if node.op in ADDITIVE and node.variables and node not in self.fixed:
                 a, b = (self._terms.get(arg) or [self.of[arg]] for arg in node.args)
-                terms = a + [_times(term, 1 if node.op is Op.ADD else -1) for term in b]
+                terms = a + [times(term, 1 if node.op is Op.ADD else -1) for term in b]
                 if len(users[node]) == 1 and users[node][0].op in ADDITIVE and node not in formulas:
                     self._terms[node] = terms
                 else:
@@ -87,13 +88,17 @@ class _Forms:
             case Op.CONST, _ if (number := rational(node)) is not None:
                 return Product(number, {})
             case _ if not node.variables:
-                return _constant(node)
+                return canonical(node)
             case Op.NEG, [a]:
-                return _times(a, -1)
+                return a if a is ZERO else times(a, -1)
+            case ((Op.MUL | Op.DIV), _) if any(
+                self.of[arg] is ZERO for arg in node.args[: 1 + (node.op is Op.MUL)]
+            ):
+                return ZERO
             case Op.MUL, [a, b] if a.constant and b.constant:
-                return _simplified(a * b)
+                return simplified(a * b)
             case Op.DIV, [a, b] if a.constant and b.constant:
-                return _simplified(a / b)
+                return simplified(a / b)
             case Op.CALL, _ if node.value is fn.exp and node not in self.fixed:
                 return _base(self._exponential(node))
             case _ if node in self.fixed:
@@ -103,15 +108,11 @@ class _Forms:
         return _base(node)
 
     def _exponential(self, node: Node) -> Node:
-        exponent = Product.of(node.args[0])
-        for base, power in exponent.powers.items():
-            if not base.variables:
-                exponent = exponent.times([(base, -power)]) * _constant(base) ** power
-        exponent = _simplified(exponent)
-        return self._exponentials.setdefault((exponent.constant, _key(exponent)), node)
+        exponent = canonical(node.args[0])
+        return self._exponentials.setdefault((exponent.constant, key(exponent)), node)
 
     def _multiplied_out(self, term: Product, base: Node) -> list[Product]:
-        return [_simplified(term.times([(base, -1)]) * part) for part in self.parts[base]]
+        return [simplified(term.times([(base, -1)]) * part) for part in self.parts[base]]
 
     def _choice(self, condition: Node, a: Product, b: Product) -> Product:
         if condition.op in (Op.NOT, Op.LE):  # one spelling for a condition and its opposite
@@ -122,41 +123,44 @@ class _Forms:
         return _base(node)
 
     def _sum(self, terms: list[Product]) -> Product:
-        terms = _gathered(terms)
+        terms = gathered(terms)
         if 1 < len(terms) <= _MOST_TERMS and (
             fewer := self._cancelled(terms) or self._one_choice(terms) or self._joined(terms)
         ):
             return self._sum(fewer)
         if len(terms) < 2:
-            return terms[0] if terms else _ZERO
-        common, sharing = _common_factor(terms) if len(terms) <= _MOST_TERMS else (_ZERO, [])
+            return terms[0] if terms else ZERO
+        common, sharing = _common_factor(terms) if len(terms) <= _MOST_TERMS else (ZERO, [])
         if sharing:
-            factored = _simplified(common * self._sum([term / common for term in sharing]))
+            factored = simplified(common * self._sum([term / common for term in sharing]))
             return self._sum([factored, *(term for term in terms if term not in sharing)])
         # As few terms as can be keep a constant factor, and the first is positive.
         terms.sort(key=lambda term: Product(Fraction(1), term.powers).node().digest)
         sizes = Counter(abs(term.constant) for term in terms if term.powers or abs(term.constant) == 1)
         scale = max(sizes, key=lambda size: (sizes[size], size == 1)) * (1 if terms[0].constant > 0 else -1)
-        terms = [_times(term, 1 / scale) for term in terms]
+        terms = [times(term, 1 / scale) for term in terms]
         node = total(term.node() for term in terms)
         self.parts[node] = terms
         return Product(scale, {node: 1})
 
     def _cancelled(self, terms: list[Product]) -> list[Product] | None:
-        """With one sum multiplied out, if that leaves no more terms than there are."""
+        """With one sum multiplied out, if terms then cancel or join."""
         for term in terms:
             for base, power in term.powers.items():
                 if power == 1 and base.op in ADDITIVE and base in self.parts:
                     others = [other for other in terms if other is not term]
-                    gathered = _gathered([*others, *self._multiplied_out(term, base)])
-                    if len(gathered) < len(terms):
-                        return gathered or [_ZERO]
+                    fewer = gathered([*others, *self._multiplied_out(term, base)])
+                    if len(fewer) < len(terms):
+                        return fewer or [ZERO]
+                    if len(fewer) <= len(terms) + 1 and (joined := self._joined(fewer)):
+                        return joined
         return None
 
     def _joined(self, terms: list[Product]) -> list[Product] | None:
         """With two terms as one by an identity such as 1 - erf(u) = erfc(u)."""
         for a, b in permutations(terms, 2):
-            if all(base.op is Op.CALL for base in (b / a).powers) and (joined := one_plus(a, b)):
+            joined = one_plus(a, b) if all(base.op is Op.CALL for base in (b / a).powers) else None
+            if joined := times(a, 1 + ratio) if (ratio := constant_ratio(b, a)) else joined:
                 self.is_more_stable = True
                 return [joined, *(term for term in terms if term is not a and term is not b)]
         return None
@@ -192,51 +196,11 @@ def _common_factor(terms: Sequence[Product]) -> tuple[Product, list[Product]]:
 
     counts = Counter((base, 1 if power > 0 else -1) for term in terms for base, power in term.powers.items())
     most = max(counts.values(), default=0)
-    found = [shared(*key) for key in sorted(counts, key=lambda key: key[0].digest) if counts[key] == most > 1]
-    return max(found, key=lambda each: sum(map(abs, each[0].powers.values())), default=(_ZERO, []))
-
-
-def _gathered(terms: Sequence[Product]) -> list[Product]:
-    like: dict[object, Product] = {}
-    for term in terms:
-        like[_key(term)] = Product(like.get(_key(term), _ZERO).constant + term.constant, term.powers)
-    return [term for term in like.values() if term.constant]
-
-
-def _constant(node: Node) -> Product:
-    """With sqrt(2 * pi) as sqrt(2) * sqrt(pi), so that equal constants look alike."""
-    if node.op in _MULTIPLICATIVE and (form := Product.of(node)).constant and node not in form.powers:
-        result = Product(form.constant, {})
-        for base, power in form.powers.items():
-            result *= _constant(base) ** power
-        return _simplified(result)
-    under = Product.of(argument(node, fn.sqrt) or node)
-    if argument(node, fn.sqrt) and under.constant > 0 and under.powers.keys() <= {fn.pi()}:
-        roots = [
-            (fn.sqrt(const(under.constant)), under.constant != 1),
-            (fn.sqrt(fn.pi()), under.powers.get(fn.pi(), 0)),
-        ]
-        return Product(Fraction(1), {}).times(roots)
-    return _base(node)
-
-
-def _simplified(product: Product) -> Product:
-    """With sqrt(2) * sqrt(2) as 2, and a sign for its own reciprocal."""
-    for base, power in product.powers.items():
-        if power != 1 and base.op is Op.SELECT and {arm.number for arm in base.args[1:]} == {-1, 1}:
-            product = product.times([(base, -(power // 2) * 2)])
-        if power != 1 and (square := argument(base, fn.sqrt)) and (number := rational(square)) and number > 0:
-            product = _times(product.times([(base, -(power // 2) * 2)]), number ** (power // 2))
-    return product
+    found = [
+        shared(*each) for each in sorted(counts, key=lambda each: each[0].digest) if counts[each] == most > 1
+    ]
+    return max(found, key=lambda each: sum(map(abs, each[0].powers.values())), default=(ZERO, []))
 
 
 def _base(node: Node) -> Product:
     return Product(Fraction(1), {node: 1})
-
-
-def _times(product: Product, factor: Fraction | int) -> Product:
-    return Product(product.constant * factor, product.powers)
-
-
-def _key(product: Product) -> object:
-    return frozenset(product.powers.items())

@@ -39,7 +39,7 @@ struct f {
 
 // The elements from `i` to `end`, a vector at a time. It touches no memory beyond them.
 template <class Kernel>
-KGEN_OUTLINE void map_prefetching_deferring_range(const Kernel kernel, const float* in0, float* out1, size_t i, size_t end) {
+KGEN_OUTLINE void map_prefetching_deferring_asking_again_range(const Kernel kernel, const float* in0, float* out1, size_t i, size_t end) {
   for (; i < end; i += Pair<F32>::lanes) {
     const size_t count = end - i < Pair<F32>::lanes ? end - i : Pair<F32>::lanes;
     Pair<F32> x0, x1;
@@ -56,12 +56,12 @@ KGEN_OUTLINE void map_prefetching_deferring_range(const Kernel kernel, const flo
 // All `n` elements, a Group of vectors at a time. Lanes that need a rare path wait in a queue, which keeps
 // that path out of the hot loop and gives it full vectors to work on.
 template <class Group, class Kernel>
-KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in0, float* out1, size_t n) {
+KGEN_OUTLINE void map_prefetching_deferring_asking_again(const Kernel kernel, const float* in0, float* out1, size_t n) {
   align_stack();
   size_t i = 0;
   // Stores that straddle cache lines are slow, so a long array starts with the elements before one.
   if (n >= 1024) i = (0 - uintptr_t(out1)) % 64 / sizeof *out1;
-  if (i) map_prefetching_deferring_range(kernel, in0, out1, 0, i);
+  if (i) map_prefetching_deferring_asking_again_range(kernel, in0, out1, 0, i);
   // An output that cannot stay in the cache goes around it, unless it was just read.
   const bool streaming = n * sizeof *out1 >= (size_t(16) << 20)
       && sizeof(Group) >= 64  // a line that is streamed only in part is very slow
@@ -72,32 +72,38 @@ KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in
   while (i + Group::lanes <= n) {
     // No branch here depends on the data. A wrong guess would lose all the work in flight.
     const size_t start = i, groups = (n - i) / Group::lanes < most_groups ? (n - i) / Group::lanes : most_groups;
-    MaskOf<Group> masks[most_groups], some = Group(float(0)) < float(0);
+    MaskOf<Group> masks[most_groups];
+    uint8_t waiting[most_groups];
+    size_t count = 0;
     for (size_t group = 0; group < groups; ++group, i += Group::lanes) {
       Group x0, x1;
       load(x0, in0 + i), fetch_ahead<Group>(in0 + i);
       const auto rare = kernel(x0, x1, Later());
-      const MaskOf<Group> mask = mask_of(rare);
-      masks[group] = mask, some = some | mask;
+      [[maybe_unused]] const MaskOf<Group> mask = mask_of(rare);
+      waiting[group] = any(rare), count += waiting[group];
       if (KGEN_UNLIKELY(in_place)) {  // the lanes that wait keep their inputs
+        masks[group] = mask;
         Group kept;
         load(kept, out1 + i), x1 = select(mask, kept, x1);
       }
-      streaming && !any(mask) ? stream(out1 + i, x1) : store(out1 + i, x1);
+      streaming && !any(rare) ? stream(out1 + i, x1) : store(out1 + i, x1);
     }
-    if (!any(some)) continue;
+    if (!count) continue;
 
-    uint8_t waiting[most_groups];
-    size_t count = 0;
-    for (size_t group = 0; group < groups; ++group) waiting[count] = uint8_t(group), count += any(masks[group]);
+    for (size_t group = 0, listed = 0; listed < count; ++group) {  // from flags to a list
+      const uint8_t flag = waiting[group];
+      waiting[listed] = uint8_t(group), listed += flag;
+    }
     for (size_t done = 0, taken = 0; done < count;) {
       alignas(64) float queue0[most_lanes + Group::lanes + Pair<F32>::lanes];
       alignas(64) float queue1[most_lanes + Group::lanes + Pair<F32>::lanes];
       size_t queued = 0;
       for (; taken < count && queued < most_lanes; queued += packed(masks[waiting[taken++]])) {
         const size_t at = start + waiting[taken] * Group::lanes;
-        Group x;
-        load(x, in0 + at), pack(queue0 + queued, masks[waiting[taken]], x);
+        Group x0, x1;
+        load(x0, in0 + at);
+        if (!in_place) masks[waiting[taken]] = mask_of(kernel(x0, x1, Later()));
+        pack(queue0 + queued, masks[waiting[taken]], x0);
       }
       store(queue0 + queued, Pair<F32>(queue0[queued - 1]));
       for (size_t k = 0; k < queued; k += Pair<F32>::lanes) {
@@ -116,5 +122,5 @@ KGEN_OUTLINE void map_prefetching_deferring(const Kernel kernel, const float* in
     }
   }
   if (streaming) finish_streaming();
-  if (i < n) map_prefetching_deferring_range(kernel, in0, out1, i, n);
+  if (i < n) map_prefetching_deferring_asking_again_range(kernel, in0, out1, i, n);
 }

@@ -36,7 +36,9 @@ def test_the_main_loop_is_packed_and_leaves_calls_to_the_rare_path(target):
     source = jit_source(kernel, None, Heading("f")).encode()
     assembly = run(*compiler, "-O2", "-S", "-o", "-", "-x", "c++", "-", input=source).decode()
     functions = dict(re.findall(r"(?ms)^(_Z\S+):$(.*?)\.cfi_endproc", assembly))
-    [loop] = [body for name, body in functions.items() if re.search(r"\d(map|map_deferring)I", name)]
+    [loop] = [
+        body for name, body in functions.items() if re.search(r"\dmap(_deferring)?(_asking_again)?I", name)
+    ]
     assert len(re.findall(PACKED[target.name], loop)) >= 10  # five terms, on two vectors
     assert not re.search(r"(mul|add|madd\d+)ss\s|f(mul|add|madd)\s+s\d", loop)
     divide = [name for name, body in functions.items() if re.search(r"divps|fdiv", body)]

@@ -236,3 +236,9 @@ def test_random_formulas_keep_the_contract(seed):
 def test_the_fuzzer_sees_a_naive_evaluation_fail():
     x, y = np.float32(1e6), np.float32(1e-3)
     assert duals.error(lambda x, y: (x + y) - x, (x, y), (), (x + y) - x) > 64
+
+
+def test_a_tail_that_underflows_needs_no_wide_balls():
+    f = kgen.activation(lambda x, a, b: x * kgen.erf(a * kgen.exp(b * x))).diff("b")
+    lines = f.explain(np.linspace(2.5, 3, 50), 1.5, np.full(50, 1.5)).splitlines()
+    assert float(next(line for line in lines if "wide" in line).split("%")[0]) == 0

@@ -21,7 +21,6 @@ from kgen.passes.guard.terms import Terms
 from kgen.plan.expand import expand
 from kgen.plan.steps import choice
 from kgen.symbolic.leverage import levers
-from kgen.targets.machine import Machine
 
 _TRUSTED = 2.0**-8  # the largest relative error of a result whose computed drift counts
 _LONGEST_EXACT = 24  # nodes; longer arithmetic is seldom free of roundings
@@ -31,12 +30,9 @@ _SECOND_ORDER = 1 + 2.0**-6  # covers the products of small errors, and the roun
 class Analysis:
     """An estimate for each node of some formulas. Those that come first do not depend on later ones."""
 
-    def __init__(
-        self, m: Machine, known: Mapping[Node, Estimate], is_tight: bool, follows_underflow: bool = False
-    ) -> None:
+    def __init__(self, rules: Arithmetic, known: Mapping[Node, Estimate], is_tight: bool) -> None:
         """`known` has the operands. A bound that `is_tight` leaves no room for shortcuts that round more."""
-        self.m = m = replace(m, ranges={}, relaxed=False)
-        self.rules, self._is_tight = Arithmetic(m, follows_underflow), is_tight
+        self.m, self.rules, self._is_tight = rules.m, rules, is_tight
         self.estimates = dict(known)
         self._ranges = {node: Range(-x.most, x.most) for node, x in known.items()}
         self._inverses: dict[Node, Estimate] = {}
@@ -45,7 +41,9 @@ class Analysis:
     def assume(self, ranges: Mapping[Node, Range]) -> None:
         for node, span in ranges.items():
             if node in self.estimates:
-                self._ranges[node] = span
+                self._ranges[node] = Range(
+                    max(span.low, self._ranges[node].low), min(span.high, self._ranges[node].high)
+                )
                 self.estimates[node] = self.rules.within(self.estimates[node], span)
 
     def add(self, formulas: Sequence[Node]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT64, DType
@@ -161,7 +161,8 @@ class Attempts:
         spellings = self.tasks[i].spellings
         names = sorted(spellings.variables) if spellings.quick is not spellings.full else []
         masks = [attempt.is_nan, *(equal(var(name, self.m.dtype), 0) for name in names)]
-        return reduce(or_, filter(None, masks), ~(abs(attempt.value) < math.inf))
+        numbers = [attempt.value, *(var(name, self.m.dtype) for name in sorted(spellings.variables))]
+        return reduce(or_, filter(None, masks), ~reduce(and_, [abs(x) < math.inf for x in numbers]))
 
     def wide(self, indices: Sequence[int], states: Sequence[Node]) -> list[Node]:
         m, wide, tasks = self.m, self.wide_machine, [self.tasks[i] for i in indices]
@@ -177,9 +178,13 @@ class Attempts:
         return [m.convert(apply(Op.RESULT, results, value=place)) for place in range(len(tasks))]
 
     def _analysis(self, m: Machine, tightly: bool, follows_underflow: bool = False) -> Analysis:
-        rules = Arithmetic(m)
+        rules = Arithmetic(replace(m, ranges={}, relaxed=False), follows_underflow)
         known = {var(name): rules.exact(m.convert(var(name, self.m.dtype)), Range()) for name in self.names}
-        analysis = Analysis(m, known, tightly, follows_underflow)
+        if m.dtype not in (self.m.dtype, self._type_of_full) and not m.target.is_scalar:
+            # A finite float32 is so small in float64 that few steps can overflow.
+            most = self.m.dtype.max
+            known = {x: replace(rules.at_most(each, m.dtype.max), most=most) for x, each in known.items()}
+        analysis = Analysis(rules, known, tightly)
         analysis.assume(self.ranges)
         return analysis
 

@@ -84,6 +84,8 @@ class Arithmetic:
         # An underflow is followed through factors up to this size, until it has grown to the second.
         self.largest_factor = 2.0 ** ((20 if m.target.is_scalar else 26) if single else 150)
         self._largest_underflow = 2.0 ** (-72 if single else -500)
+        if m.spare_bits:  # it works for float32, whose floor is far higher
+            self.largest_factor, self._largest_underflow = 2.0**400, 2.0**-130
         self.never = truth(False, m.dtype)
         self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant
         self.stricter: dict[Node, tuple[Node, Excuses]] = {}  # some checks without their excuse, and its kind
