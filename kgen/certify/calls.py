@@ -101,7 +101,7 @@ def accuracy(record: Function, dtype: DType, m: Machine, scaled: bool = False) -
         return Accuracy(error, error, 2 * m.relaxed)
     if dtype is FLOAT64:  # its worst cases lie further beyond what can be sampled
         return Accuracy(1.35 * found.ulps, 1.35 * found.roundoffs, found.shift)
-    if record is fn.exp and m.target.has(Op.FMA) and not m.target.has(Op.SCALE):
+    if record is fn.exp and m.target.has(Op.FMA) and not (m.target.has(Op.SCALE) or m.target.is_scalar):
         return _EXP_WITHOUT_TABLE._replace(shift=_EXP_WITHOUT_TABLE.shift * m.relaxed)
     return found
 

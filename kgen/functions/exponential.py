@@ -18,7 +18,7 @@ from kgen.functions.common import (
     spelled,
 )
 from kgen.ir.function import Function, condition, growth, slope
-from kgen.ir.node import Node, equal, select
+from kgen.ir.node import Node, apply, equal, select
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.numerics.pairs import Pair, midpoint
@@ -68,6 +68,18 @@ def _remainder(m: Machine, x: Node, n: Rounded, span: Range) -> Node:
     return m.label(less_multiple(m, x, n.value, parts), "what is left after whole powers of 2")
 
 
+def _looks_up_in_integers(m: Machine) -> bool:
+    """With one lane, a load and an integer subtraction are quicker than three more terms."""
+    return m.target.is_scalar and m.target.has(Op.FMA)
+
+
+def _scaled_step(m: Machine, n: Rounded) -> Node:
+    """2**n / n.headroom. The bits of n make a line through the powers of 2, and a table has its excess."""
+    width, one = m.dtype.fraction_bits - _STEPS.bit_length() + 1, m.dtype.encode(1)
+    excess = [m.dtype.decode(one + (k << width) - m.dtype.encode(step)) for k, step in enumerate(_steps())]
+    return apply(Op.INT_SUB, apply(Op.SHIFT_LEFT, n.index, value=width), m.lookup(excess, n.index))
+
+
 def exponential(m: Machine, x: Node, binary: bool = False, low: Node | None = None, gain: float = 1) -> Node:
     """gain * e**x, or gain * 2**(x + low) if `binary`. A gain other than 1 needs x >= 0."""
     octave = 1 if binary else float(LN2)
@@ -77,14 +89,19 @@ def exponential(m: Machine, x: Node, binary: bool = False, low: Node | None = No
     if not unclamped:
         x = m.clamp(x, least, most)
     span = Range(m.range(x).low / octave, m.range(x).high / octave)
-    steps = _STEPS if tabled else 1
+    in_integers = _looks_up_in_integers(m) and gain == 1 and not low
+    in_integers &= m.nearest(x, 1, span=span).bias < 2 * m.dtype.bias  # one power of 2 has to serve
+    steps = _STEPS if tabled or in_integers else 1
     n = m.nearest(x, 1 if binary else 1 / LN2, steps, span)
     r = x - n.value if binary else _remainder(m, x, n, span)
     if low:
         r = r + low
     reach = (0.5004 if binary else _REACH) / steps
-    terms = (3, 6) if tabled else (6, 11)
+    terms = (3, 6) if steps > 1 else (6, 11)
     slope = coefficients(m, _exp2_slope if binary else _exp_slope, -reach, reach, terms, _slope_unit)
+    if in_integers:
+        power = _scaled_step(m, n)
+        return m.fma(power * r, m.polynomial(r, slope), power) * n.headroom
     if not tabled:
         return m.scale(m.polynomial(r, [gain * n.headroom * c for c in (1, *slope)]), n)
     step = Pair.lookup(m, [Fraction(gain) * entry for entry in _steps()], n.index)
