@@ -126,7 +126,7 @@ def test_a_layer_on_a_cortex_m4(tmp_path):
     module = Module(kgen.activations.snake, dim=1, alpha=alpha)
     kgen.export({"layer": module}, tmp_path, targets=["scalar"], grad=False)
     board = Board(tmp_path, flags=["-O2", *STRICT])
-    for outer, inner in ((40, 1), (4, 10)):
+    for outer, inner in ((40, 1), (10, 4), (4, 10)):
         x = 3 * torch.randn(outer, len(alpha), inner, generator=torch.Generator().manual_seed(0))
         y, stack = board.program(f"acts_layer_f32(in[0], out, {outer}, {inner})", 1)(x.flatten().numpy())
         np.testing.assert_allclose(y, module(x.double()).flatten(), rtol=2e-6)
