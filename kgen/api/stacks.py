@@ -8,7 +8,7 @@ import math
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from operator import add
 from typing import Any
 
@@ -20,6 +20,7 @@ from kgen.api.sparsity import Sparsity
 from kgen.api.specification import Names, Specification
 from kgen.runtime import arrays
 from kgen.runtime.dynamo import untraced
+from kgen.runtime.routine import packed_address
 
 Shape = tuple[int, ...]
 _ALL_AXES = -1  # as a set of bits
@@ -47,6 +48,7 @@ class Stack:
         settings = f.settings | {"partials": by if f.partials else (), "shape": None}
         self.flat = make(definition, *settings.values())
         self._layouts: dict[Names, tuple[Any, ...]] = {}
+        self._compiled: dict[Names, bytearray] = {}
 
     def call(self, names: Names, operands: tuple[Any, ...], out: Any = None) -> Any:
         components, values = self.flatten(names, operands)
@@ -119,7 +121,9 @@ class Stack:
             components = tuple(each for name in names for each in self.vectors.get(name, (name,)))
             sizes = [len(self.vectors.get(name, ())) for name in names]
             lists = (array("q", each).tobytes() for each in (sizes, self.shape, self.cells))
-            self._layouts[names] = self.flat.routine(components), *lists, bytearray(8)
+            compile_packed = partial(packed_address, self.flat.request(components), self.name)
+            compiled = self._compiled.setdefault(components, bytearray(16))
+            self._layouts[names] = self.flat.routine(components), *lists, compile_packed, compiled
         return self._layouts[names]
 
     def _natively(self, names: Names, operands: tuple[Any, ...], out: Any, summed: int) -> Any:

@@ -121,6 +121,8 @@ class Block:
                 return Value(self._select(*args))
             case Op.LOOKUP:
                 return Value(self._lookup(node))
+            case Op.LANES:
+                return Value(f"constants<{node.value}>()")
             case Op.RERUN:
                 passed = ", ".join(map(self._vector, args))
                 return Value(f"wide::rerun<{program_name(self.kernel, node)}>({passed})")

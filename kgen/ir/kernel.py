@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
+from itertools import islice
 from typing import Any
 
-from kgen.ir.dtypes import DTYPES, DType
+from kgen.ir.dtypes import DType
 from kgen.ir.graph import as_rows, from_rows, walk
 from kgen.ir.node import Node, apply
 from kgen.ir.ops import Op
@@ -58,6 +59,8 @@ class Kernel:
     dtype: DType
     target: Target
     labels: Mapping[Node, str] = field(default_factory=dict)  # what a node holds, such as "exp(-x)"
+    # For the mask of a RARELY, a dearer one that holds only where the slow sides equal the fast ones.
+    excuses: Mapping[Node, Node] = field(default_factory=dict)
 
     @cached_property
     def programs(self) -> list[Any]:
@@ -73,17 +76,19 @@ class Kernel:
     def __reduce__(self) -> tuple[Any, ...]:
         nodes = set(walk(self.outputs))
         labels = {node: label for node, label in self.labels.items() if node in nodes}
-        rows, places = as_rows([*self.inputs, *self.outputs, *labels])
-        return _unpickled, (rows, places, len(self.inputs), [*labels.values()], self.dtype.name, self.target)
+        groups = self.inputs, self.outputs, labels, self.excuses, self.excuses.values()
+        rows, places = as_rows([node for group in groups for node in group])
+        sizes = [len(group) for group in groups]
+        return _unpickled, (rows, places, sizes, [*labels.values()], self.dtype, self.target)
 
 
 def _unpickled(
-    rows: list[Any], places: list[int], inputs: int, labels: list[str], dtype: str, target: Target
+    rows: list[Any], places: list[int], sizes: list[int], labels: list[str], dtype: DType, target: Target
 ) -> Kernel:
-    nodes = from_rows(rows)
-    roots, end = [nodes[place] for place in places], len(places) - len(labels)
-    labelled = dict(zip(roots[end:], labels, strict=True))
-    return Kernel(tuple(roots[:inputs]), tuple(roots[inputs:end]), DTYPES[dtype], target, labelled)
+    roots = map(from_rows(rows).__getitem__, places)
+    inputs, outputs, labelled, masks, excuses = (tuple(islice(roots, size)) for size in sizes)
+    named, excused = dict(zip(labelled, labels, strict=True)), dict(zip(masks, excuses, strict=True))
+    return Kernel(inputs, outputs, dtype, target, named, excused)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -65,6 +65,10 @@ class Op(Enum):
     RERUN = "rerun"  # value: a wide Program, run on its operands and its results' states; rare paths only
     RESULT = "result"  # value: which of the results of a RERUN
 
+    # Only in the packed form of a kernel, whose lanes hold different steps of one element.
+    LANES = "constants"  # value: the text of a list of bit patterns
+    PICK = "pick"  # value: the text of a list of places among the lanes of two operands
+
 
 CONDITIONS = frozenset({Op.TRUTH, Op.LT, Op.LE, Op.EQ, Op.ISNAN, Op.AND, Op.OR, Op.NOT})
 COMPARISONS = frozenset({Op.LT, Op.LE, Op.EQ})

@@ -25,14 +25,23 @@ def load_kernel(key: tuple[object, ...], kernel: Kernel, source: Callable[[], st
             _start_compiling(name, target)
         return source()
 
-    digests = ([node.digest for node in nodes] for nodes in (kernel.inputs, kernel.outputs))
     declarations = f"{declaration} void kgen_link(void** addresses);"
-    library = load((*key, target, *digests), source_and_steps, declarations, _flags(target))
+    library = load((*key, *_identity(kernel)), source_and_steps, declarations, _flags(target))
     if kernel.programs:
         _programs.update({program.key: program for program in kernel.programs})
         addresses = [_last_resort(), *(_step(name, target) for name in kernel.wide_steps)]
         library.kgen_link([ffi.cast("void*", address) for address in addresses])
     return library
+
+
+def load_packed(kernel: Kernel, source: Callable[[], str]) -> Any:
+    """The packed form has no rare paths, and so nothing to link."""
+    key = "packed", *_identity(kernel), [excuse.digest for excuse in kernel.excuses.values()]
+    return load(key, source, "void kgen_system();", _flags(kernel.target))
+
+
+def _identity(kernel: Kernel) -> tuple[object, ...]:
+    return kernel.target, *([node.digest for node in nodes] for nodes in (kernel.inputs, kernel.outputs))
 
 
 def _flags(target: Target) -> list[str]:

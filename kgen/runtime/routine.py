@@ -51,6 +51,14 @@ def routine(request: Request, name: str, several: bool) -> Routine:
     return made
 
 
+def packed_address(request: Request, name: str) -> int:
+    """Of the kernel's form for a single element in float64, or 0 if it has none."""
+    from kgen.runtime import entries
+
+    with default_float_mode():
+        return uncompiled(entries.packed, request, name)
+
+
 def ufunc(request: Request, name: str, doc: str | None) -> np.ufunc:
     inputs, outputs = _port_counts(request)
     if not inputs or inputs + outputs > _UFUNC_OPERANDS:

@@ -5,13 +5,14 @@
 
 namespace stacks {
 
-// A layout is a tuple: a routine, three lists of 64-bit integers as bytes, and a bytearray.
+// A layout is a tuple: a routine, three lists of 64-bit integers as bytes, a function and a bytearray.
 enum Field {
     ROUTINE,
     SIZES,  // each operand's number of components, or 0 if it is no vector
     SHAPE,  // the leading axes of the result
     CELLS,  // for each place along those, the routine's output that belongs there, or -1 for zeros
-    ENTRY,  // room for the address of the kernel that `one_system` runs
+    COMPILE_PACKED,  // gives the address of the kernel's packed form, or 0 if it has none
+    COMPILED,        // room for what `one_system` runs
 };
 
 struct Integers {
@@ -110,37 +111,61 @@ static bool locate_doubles(const Integers& sizes, PyObject* const* operands, dou
     return true;
 }
 
-// What an ODE solver asks for. There are no loops to plan, which on many ports takes as long as the kernel.
-static PyObject* one_system(Routine* routine, PyObject* layout, char** places) {
+struct Compiled {
+    Entry entry;
+    bool (*packed)(char* const* inputs, double* outputs);  // false where `entry` is needed
+};
+
+static const Compiled* compiled(Routine* routine, PyObject* layout) {
+    Compiled* kept = reinterpret_cast<Compiled*>(PyByteArray_AS_STRING(PyTuple_GET_ITEM(layout, COMPILED)));
+    if (__atomic_load_n(&kept->entry, __ATOMIC_ACQUIRE)) return kept;
     int ports = routine->ports();
-    Entry* kept = reinterpret_cast<Entry*>(PyByteArray_AS_STRING(PyTuple_GET_ITEM(layout, ENTRY)));
-    Entry entry = __atomic_load_n(kept, __ATOMIC_ACQUIRE);
-    if (!entry) {
-        unsigned char* key = ON_STACK(unsigned char, 2 * ports);
-        memset(key, KGEN_FLOAT64, ports);
-        memset(key + ports, EACH, ports);
-        const Variant* variant = find_variant(routine, key, PYTHON);
-        if (!variant) return nullptr;
-        __atomic_store_n(kept, entry = variant->entry, __ATOMIC_RELEASE);
-    }
+    unsigned char* key = ON_STACK(unsigned char, 2 * ports);
+    memset(key, KGEN_FLOAT64, ports);
+    memset(key + ports, EACH, ports);
+    const Variant* variant = find_variant(routine, key, PYTHON);
+    PyObject* address = variant ? PyObject_CallNoArgs(PyTuple_GET_ITEM(layout, COMPILE_PACKED)) : nullptr;
+    if (!address) return nullptr;
+    kept->packed = reinterpret_cast<decltype(kept->packed)>(PyLong_AsVoidPtr(address));
+    Py_DECREF(address);
+    __atomic_store_n(&kept->entry, variant->entry, __ATOMIC_RELEASE);
+    return kept;
+}
+
+static bool run_packed(const Compiled& kernel, char* const* inputs, double* outputs) {
+    DefaultMode mode;
+    return kernel.packed && kernel.packed(inputs, outputs);
+}
+
+static bool run_once(const Routine* routine, Entry entry, char** places, double* outputs) {
     // A cache line for each output, since a vector store that straddles two is slow even when it is masked.
     char* lines = ON_STACK(char, 64 * (routine->outputs + 1));
     lines += -uintptr_t(lines) & 63;
-    ptrdiff_t* strides = ON_STACK(ptrdiff_t, ports);
-    for (int port = 0; port < ports; port++) strides[port] = sizeof(double);
+    ptrdiff_t* strides = ON_STACK(ptrdiff_t, routine->ports());
+    for (int port = 0; port < routine->ports(); port++) strides[port] = sizeof(double);
     for (int output = 0; output < routine->outputs; output++) places[routine->inputs + output] = lines + 64 * output;
     Watch watch;
     {
         Watch::Duty duty(watch);
         entry(places, strides, 1);
     }
-    if (watch.stopped()) return watch.raise(), nullptr;
+    if (watch.stopped()) return watch.raise(), false;
+    for (int output = 0; output < routine->outputs; output++) memcpy(outputs + output, lines + 64 * output, 8);
+    return true;
+}
+
+// What an ODE solver asks for. There are no loops to plan, which on many ports takes as long as the kernel.
+static PyObject* one_system(Routine* routine, PyObject* layout, char** places) {
+    const Compiled* kernel = compiled(routine, layout);
+    double* outputs = ON_STACK(double, routine->outputs);
+    if (!kernel || !(run_packed(*kernel, places, outputs) || run_once(routine, kernel->entry, places, outputs)))
+        return nullptr;
     Integers shape(layout, SHAPE), cells(layout, CELLS);
     PyObject* result = PyArray_SimpleNew(shape.count, reinterpret_cast<const npy_intp*>(shape.at), NPY_DOUBLE);
     if (!result) return nullptr;
     double* values = static_cast<double*>(PyArray_DATA(as_array(result)));
     for (int cell = 0; cell < cells.count; cell++)
-        values[cell] = cells.at[cell] < 0 ? 0 : *reinterpret_cast<double*>(lines + 64 * cells.at[cell]);
+        values[cell] = cells.at[cell] < 0 ? 0 : outputs[cells.at[cell]];
     return PyArray_Return(as_array(result));
 }
 
