@@ -127,8 +127,8 @@ def main():
     names = names or (QUICK if args.quick else FORMULAS)
     middle = sorted(args.sizes)[len(args.sizes) // 2]
     args.sizes = [middle] if args.quick else args.sizes
-    # ONNX Runtime has no setting that holds it to AVX2.
-    peers = [peer for peer in PEERS if peer not in args.without + ["ONNX Runtime"] * args.avx2]
+    # These two have no setting that holds them to AVX2.
+    peers = [peer for peer in PEERS if peer not in args.without + ["ONNX Runtime", "XNNPACK"] * args.avx2]
 
     np.seterr(all="ignore")
     passes = [(name, is_backward) for name in names for is_backward in (False, True)]

@@ -15,7 +15,7 @@ def draw(rows, size, setting, path):
         bars = axes.barh(
             list(times), [each["kgen"] for each in times.values()], 0.6, color="0.75", label="kgen"
         )
-        for index, (peer, marker) in enumerate(zip(PEERS, "osD^vP*", strict=True)):
+        for index, (peer, marker) in enumerate(zip(PEERS, "osD^vP*X", strict=True)):
             if marks := {name: each[peer] for name, each in times.items() if peer in each}:
                 axes.scatter(marks.values(), list(marks), 24, f"C{index}", marker, label=peer, zorder=3)
         for bar, row in zip(bars, shown, strict=True):

@@ -83,9 +83,49 @@ CUSTOM = {
     "gompertz": Formula("exp(-exp(-x))", "exp(-x - exp(-x))"),
 }
 
-GROUPS = {"smooth": SMOOTH, "simple": SIMPLE, "custom": CUSTOM}
-FORMULAS = SMOOTH | SIMPLE | CUSTOM
-FUNCTIONS = "exp expm1 log log1p sqrt tanh cosh sin erf sign where clip maximum".split()  # noqa: SIM905
+# From papers. They were written down before the search was tuned, and it was not tuned on them.
+UNTUNED = {
+    "logish": Formula(f"x * log1p({_SIGMOID})", f"log1p(s := {_SIGMOID}) + x * s * (1 - s) / (1 + s)"),
+    "phish": Formula(
+        f"x * tanh({_GELU.value})",
+        f"(t := tanh(x * (n := {_NORMAL}))) + x * (1 - t * t)"
+        " * (n + x * exp(-0.5 * x * x) * 0.3989422804014327)",
+    ),
+    "cloglog": Formula("1 - exp(-exp(x))", "exp(x - exp(x))"),
+    "isru": Formula("x / sqrt(1 + x * x)", "1 / ((d := 1 + x * x) * sqrt(d))"),
+    "elish": Formula(
+        "where(x > 0, x, exp(x) - 1) / (1 + exp(-x))",
+        "(s := (e := exp(x)) / (1 + e)) * where(x > 0, 1 + x * (1 - s), e + (e - 1) * (1 - s))",
+    ),
+    "ricker": Formula("(1 - x * x) * exp(-0.5 * x * x)", "x * (x * x - 3) * exp(-0.5 * x * x)"),
+    "moyal": Formula(
+        "0.3989422804014327 * exp(-0.5 * (x + exp(-x)))",
+        "0.19947114020071635 * ((e := exp(-x)) - 1) * exp(-0.5 * (x + e))",
+    ),
+    "morse": Formula("(d := 1 - exp(-0.8 * (x - 1))) * d", "1.6 * (e := exp(-0.8 * (x - 1))) * (1 - e)"),
+    "fermi": Formula("1 / (exp(4 * (x - 0.5)) + 1)", "4 * (s := 1 / (exp(4 * (x - 0.5)) + 1)) * (s - 1)"),
+    "gudermannian": Formula("atan(sinh(x))", "1 / cosh(x)"),
+    "serlu": Formula(
+        "1.07862 * where(x >= 0, x, 2.90427 * x * exp(x))",
+        "1.07862 * where(x >= 0, 1.0, 2.90427 * (1 + x) * exp(x))",
+    ),
+    "gabor": Formula(
+        "exp(-0.125 * x * x) * sin(3 * x)", "exp(-0.125 * x * x) * (3 * cos(3 * x) - 0.25 * x * sin(3 * x))"
+    ),
+    "sinc": Formula(
+        "sin(u := 3.141592653589793 * x) / u", "(cos(u := 3.141592653589793 * x) - sin(u) / u) / x"
+    ),
+    "skew_normal": Formula(
+        "0.3989422804014327 * exp(-0.5 * x * x) * (1 + erf(2.1213203435596424 * x))",
+        "0.954929658551372 * exp(-5 * x * x)"
+        " - 0.3989422804014327 * x * exp(-0.5 * x * x) * (1 + erf(2.1213203435596424 * x))",
+    ),
+    "golu": Formula("x * exp(-exp(-x))", "exp(-(e := exp(-x))) * (1 + x * e)"),
+}
+
+GROUPS = {"smooth": SMOOTH, "simple": SIMPLE, "custom": CUSTOM, "untuned": UNTUNED}
+FORMULAS = SMOOTH | SIMPLE | CUSTOM | UNTUNED
+FUNCTIONS = "exp expm1 log log1p sqrt tanh sinh cosh sin cos atan erf sign where clip maximum".split()  # noqa: SIM905
 
 
 def vocabulary(module, **others):
@@ -108,8 +148,8 @@ def backward(formula, functions):
 
 
 def activation(name):
-    if name in CUSTOM:
-        return kgen.activation(forward(CUSTOM[name], vocabulary(kgen)), name=name)
+    if name in CUSTOM | UNTUNED:
+        return kgen.activation(forward(FORMULAS[name], vocabulary(kgen)), name=name)
     return getattr(kgen.activations, name)
 
 

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 
+from kgen.cli.peers import settings as peer_settings
 from kgen.cli.timing import race
 
 __all__ = ["SIZES", "Table", "checked", "micro", "options", "prepare", "race"]
@@ -37,10 +38,11 @@ def prepare(threads=1, avx2=False, steady_heap=False):
 
     Libraries read them as they load, so the script starts again if they were not in place.
     """
-    xla = [f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}"]
-    xla += ["--xla_cpu_max_isa=AVX2" if avx2 else "--xla_cpu_prefer_vector_width=512"]
-    settings = {f"{library}_NUM_THREADS": str(threads) for library in ("KGEN", "OMP", "NUMBA", "NUMEXPR")}
-    settings |= {"XLA_FLAGS": " ".join(xla), "THP_MEM_ALLOC_ENABLE": "1", **(_AVX2 if avx2 else {})}
+    settings = peer_settings(threads) | {"KGEN_NUM_THREADS": str(threads)}
+    if avx2:
+        settings |= _AVX2 | {
+            "XLA_FLAGS": settings["XLA_FLAGS"].replace("prefer_vector_width=512", "max_isa=AVX2")
+        }
     if steady_heap:  # or glibc returns freed tensors to the system, and page faults hit a contender at random
         settings |= {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
     if hasattr(os, "sched_setaffinity"):

@@ -1,7 +1,7 @@
 """The contenders. Each takes NumPy operands, converts them beforehand, and gives the call to be timed.
 
 A peer runs its own kernel where it ships one. Otherwise it runs the spelling in formulas.py, which is tuned
-where `kgen bench` takes a formula as written. Every call allocates its result.
+where `kgen bench` takes a formula as written. Every call allocates its result, but for XNNPACK's.
 """
 
 import ast
@@ -16,8 +16,9 @@ import torch
 import torch.nn.functional as F
 from formulas import FORMULAS, NUMPY, backward, forward, vocabulary
 from onnx import TensorProto, helper
+from xnnpack import on_xnnpack
 
-from kgen.cli.peers import jax_native, torch_native
+from kgen.cli.peers import compiled, in_tuple, jax_native, jitted, on_tensors, torch_native, with_passes
 
 jax.config.update("jax_enable_x64", True)
 aten = torch.ops.aten
@@ -65,38 +66,20 @@ def on_torch(name, is_backward, dtype):
     function = torch_forward(name)
     if is_backward:
         function = _TORCH_BACKWARD.get(name) or backward(FORMULAS[name], TORCH)
-    return lambda *arrays: partial(function, *map(torch.tensor, arrays))
+    return on_tensors(function)
 
 
 def on_torch_compile(name, is_backward, dtype):
-    torch.compiler.reset()  # or Dynamo would reach its limit of recompilations, and go back to eager
-    function = torch_forward(name)
-    traced = (
-        (lambda dy, *xs: torch.func.vjp(function, *xs)[1](dy)) if is_backward else lambda *xs: function(*xs)
-    )
-    compiled = torch.compile(traced, dynamic=False, fullgraph=True)
-    return lambda *arrays: partial(compiled, *map(torch.tensor, arrays))
+    return compiled(with_passes(in_tuple(torch_forward(name)), torch.func.vjp, int(is_backward)))
 
 
 def on_jax(name, is_backward, dtype):
-    return _jitted(forward(FORMULAS[name], JAX), is_backward)
+    return jitted(in_tuple(forward(FORMULAS[name], JAX)), int(is_backward))
 
 
 def on_jax_nn(name, is_backward, dtype):
     function = jax_native(name)
-    return function and _jitted(function, is_backward)
-
-
-def _jitted(function, is_backward):
-    jitted = jax.jit((lambda dy, *xs: jax.vjp(function, *xs)[1](dy)) if is_backward else function)
-
-    def bound(*arrays):
-        operands = list(map(jax.numpy.array, arrays))
-        if not is_backward:
-            return lambda: jitted(*operands).block_until_ready()
-        return lambda: ((gradients := jitted(*operands))[0].block_until_ready(), *gradients[1:])
-
-    return bound
+    return function and jitted(in_tuple(function), int(is_backward))
 
 
 class _ForNumba(ast.NodeTransformer):
@@ -166,4 +149,5 @@ PEERS = {
     "jax.nn": on_jax_nn,
     "Numba": on_numba,
     "ONNX Runtime": on_onnx_runtime,
+    "XNNPACK": on_xnnpack,
 }

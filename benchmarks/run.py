@@ -12,16 +12,16 @@ from harness import options
 from kgen.runtime import compiler
 
 RUNS = ["catalog.py", "interfaces.py", "arrays.py", "fused.py", "frameworks.py", "exported.py", "stream.py"]
-RUNS += ["stream_nam.py", "special.py", "likelihoods.py", "converted.py", "science.py"]
+RUNS += ["stream_nam.py", "special.py", "likelihoods.py", "converted.py", "science.py", "microcontroller.py"]
 VARIANTS = ["--spread 4", "--dtype float64", "--tolerance 1e-3", "--avx2"]
-LIBRARIES = ["numpy", "torch", "jax", "numba", "numexpr", "onnxruntime"]
+LIBRARIES = ["numpy", "torch", "jax", "numba", "numexpr", "onnxruntime", "ai-edge-litert"]
 
 
 def main():
     if options(__doc__).parse_args().quick:
         runs = [f"{run} --quick" for run in RUNS]
     else:
-        runs = RUNS + [f"catalog.py smooth custom --sizes 65536 {variant}" for variant in VARIANTS]
+        runs = RUNS + [f"catalog.py smooth custom untuned --sizes 65536 {variant}" for variant in VARIANTS]
     built_by = subprocess.check_output([compiler.command()[0], "--version"], text=True).splitlines()[0]
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {built_by}.")
     print(

@@ -8,17 +8,15 @@ import numpy as np
 
 import kgen
 from kgen.api.activation import Activation
-from kgen.cli.peers import PEERS, contenders
+from kgen.cli.peers import PEERS, contenders, settings
 from kgen.cli.timing import race
 from kgen.errors import KgenError
 from kgen.ir.dtypes import DType
 
 
 def one_thread() -> None:
-    """Each peer at its best on one thread. They read these settings when they are imported."""
-    flags = "--xla_cpu_multi_thread_eigen=false --xla_cpu_prefer_vector_width=512"
-    os.environ.update(OMP_NUM_THREADS="1", THP_MEM_ALLOC_ENABLE="1", JAX_ENABLE_X64="1", XLA_FLAGS=flags)
-    os.environ.update(JAX_PLATFORMS="cpu", PJRT_NPROC="1")
+    """Each peer at its best on one thread."""
+    os.environ.update(settings(threads=1), JAX_ENABLE_X64="1", JAX_PLATFORMS="cpu", PJRT_NPROC="1")
     kgen.set_num_threads(1)
 
 

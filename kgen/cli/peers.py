@@ -59,12 +59,12 @@ def contenders(
             from kgen.torch.plain import TORCH
 
             native = torch_native(f.name) if shipped else None
-            function = _in_tuple(native) if native else as_written(f, TORCH, dtype, f.required)
-            yield label, (_eager if label == "PyTorch" else _compiled)(function, upstream)
+            function = in_tuple(native) if native else as_written(f, TORCH, dtype, f.required)
+            yield label, (_eager if label == "PyTorch" else _traced_and_compiled)(function, upstream)
         elif label == "JAX":
-            yield label, _jitted(as_written(f, _jax_with_detach(), dtype, f.required), upstream)
+            yield label, jitted(as_written(f, _jax_with_detach(), dtype, f.required), upstream)
         elif shipped and (native := jax_native(f.name)):
-            yield label, _jitted(_in_tuple(native), upstream)
+            yield label, jitted(in_tuple(native), upstream)
 
 
 def torch_native(name: str) -> OnArrays | None:
@@ -100,7 +100,7 @@ def _jax_with_detach() -> Framework:
     return replace(JAX, operations={**JAX.operations, Op.DETACH: jax.lax.stop_gradient})
 
 
-def _in_tuple(function: OnArrays) -> OnArrays:
+def in_tuple(function: OnArrays) -> OnArrays:
     return lambda *arrays: (function(*arrays),)
 
 
@@ -115,42 +115,59 @@ def _numpy_backward(f: Activation, dtype: DType) -> OnArrays:
     return backward
 
 
+def settings(threads: int) -> dict[str, str]:
+    """The environment in which each peer is at its best. They read it when they are imported."""
+    xla = f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()} --xla_cpu_prefer_vector_width=512"
+    counts = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS"), str(threads))
+    return counts | {"XLA_FLAGS": xla, "THP_MEM_ALLOC_ENABLE": "1"}
+
+
+def on_tensors(function: OnArrays) -> Contender:
+    import torch
+
+    return lambda *arrays: partial(function, *map(torch.tensor, arrays))
+
+
+def compiled(function: OnArrays) -> Contender:
+    import torch
+
+    torch.compiler.reset()  # or Dynamo would reach its limit of recompilations, and go back to eager
+    return on_tensors(torch.compile(function, dynamic=False, fullgraph=True))
+
+
+def jitted(function: OnArrays, upstream: int) -> Contender:
+    import jax
+
+    passes = jax.jit(with_passes(function, jax.vjp, upstream))
+
+    def finished(*operands: Any) -> Any:
+        results = passes(*operands)
+        results[0].block_until_ready()  # they all come from one program
+        return results
+
+    return lambda *arrays: partial(finished, *map(jax.numpy.array, arrays))
+
+
+def with_passes(function: OnArrays, vjp: OnArrays, upstream: int) -> OnArrays:
+    """`function`, which gives a tuple, or its backward pass if there are upstream gradients."""
+    return (lambda *arrays: vjp(function, *arrays[upstream:])[1](arrays[:upstream])) if upstream else function
+
+
 def _eager(function: OnArrays, upstream: int) -> Contender:
     import torch
 
-    def prepared(*arrays: Any) -> Callable[[], Any]:
+    def backward(*arrays: Any) -> Callable[[], Any]:
+        """The forward pass is not timed: in training it has already run."""
         tensors = list(map(torch.tensor, arrays))
-        if not upstream:
-            return partial(function, *tensors)
-        # The forward pass is not timed: in training it has already run.
         return partial(torch.func.vjp(function, *tensors[upstream:])[1], tuple(tensors[:upstream]))
 
-    return prepared
+    return backward if upstream else on_tensors(function)
 
 
-def _compiled(function: OnArrays, upstream: int) -> Contender:
+def _traced_and_compiled(function: OnArrays, upstream: int) -> Contender:
+    """Dynamo cannot follow kgen's evaluator, and so is given the graph that it leaves."""
     import torch
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    def prepared(*arrays: Any) -> Callable[[], Any]:
-        tensors = list(map(torch.tensor, arrays))
-        torch.compiler.reset()  # or Dynamo would reach its limit of recompilations, and go back to eager
-        graph = make_fx(_passes(function, torch.func.vjp, upstream))(*tensors)
-        return partial(torch.compile(graph, dynamic=False, fullgraph=True), *tensors)
-
-    return prepared
-
-
-def _jitted(function: OnArrays, upstream: int) -> Contender:
-    import jax
-
-    def prepared(*arrays: Any) -> Callable[[], Any]:
-        jitted, operands = jax.jit(_passes(function, jax.vjp, upstream)), list(map(jax.numpy.array, arrays))
-        return lambda: [result.block_until_ready() for result in jitted(*operands)]
-
-    return prepared
-
-
-def _passes(function: OnArrays, vjp: OnArrays, upstream: int) -> OnArrays:
-    """`function`, or its backward pass if there are upstream gradients."""
-    return (lambda *arrays: vjp(function, *arrays[upstream:])[1](arrays[:upstream])) if upstream else function
+    trace = make_fx(with_passes(function, torch.func.vjp, upstream))
+    return lambda *arrays: compiled(trace(*map(torch.tensor, arrays)))(*arrays)
