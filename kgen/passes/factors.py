@@ -19,12 +19,12 @@ from kgen.passes.parts import lower_univariate
 from kgen.plan.expand import expand
 from kgen.symbolic.algebra import ADDITIVE, Product
 from kgen.symbolic.differentiate import differentiate
-from kgen.symbolic.parts import find_parts
+from kgen.symbolic.parts import Part, find_parts
 from kgen.targets.machine import Machine
 
 _FACTOR = var("the factor")
 _MOST_ROUNDOFFS = 64  # a looser fit saves next to nothing
-_LEAST_REACH, _MOST_REACH = 2.0**8, 2.0**20
+_LEAST_REACH, _MOST_REACH = 2.0**5, 2.0**20
 _SPLITS = 8  # of a binade
 
 
@@ -33,11 +33,11 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     is_masked = body.op is Op.SELECT and body.args[1] is const(math.nan)
     formula, hidden = (body.args[2], body.args[:1]) if is_masked else (body, ())
     # Step by step, a tight bound often takes float64, and a core without vectors is slow at any rate.
-    is_eager = not contract.order and (is_tight(contract) or m.target.is_scalar)
-    parts = [part for part in find_parts(formula) if _gains_by_a_fit(part.function, is_eager)]
+    is_eager = is_tight(contract) or (m.target.is_scalar and not contract.order)
+    parts = [part for part in find_parts(formula) if _gains_by_a_fit(part, is_eager)]
     if len(parts) != 1:
         return None
-    (part,), product = parts, Product.of(substitute(formula, {parts[0].node: _FACTOR}))
+    (part,), product = parts, Product.of(_arm_with_factor(substitute(formula, {parts[0].node: _FACTOR})))
     others = {base: power for base, power in product.powers.items() if base.variables and base is not _FACTOR}
     if product.powers.get(_FACTOR) != 1 or any(base.op is not Op.VAR for base in others):
         return None
@@ -53,7 +53,10 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     # The last rounding is half an ULP, which is half a unit.
     own = bound - steps - 1 / 4 - (0 if adds_up else roundings - min(steps, 1) / 2)
     moved = bound - roundings if adds_up else own
-    reach = _reach(part.function, roundings * m.dtype.epsilon / 2, m) if _waves(part.function) else math.inf
+    reach, least = math.inf, 0.0
+    for least in (0, 8 * math.sqrt(m.dtype.epsilon)) if _waves(part.function) else ():
+        if (reach := _reach(part.function, roundings * m.dtype.epsilon / 2, least, m)) >= _LEAST_REACH:
+            break
     if own < 2 or reach < _LEAST_REACH:
         return None
     allowance = own, moved / 2 if roundings else moved, adds_up
@@ -62,20 +65,29 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     output = lower_univariate(part.function, expand(part.argument, m, known), m, asked)
     if not output:
         return None
-    return Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes, reach)
+    return Factor(formula, hidden, part, output.node, own, own * asked.floor, output.notes, reach, least)
 
 
-def _reach(function: Node, blur: float, m: Machine) -> float:
+def _arm_with_factor(formula: Node) -> Node:
+    """Of a choice that does not depend on the factor, and whose other arm is an operand or a number."""
+    if formula.op is Op.SELECT and _FACTOR.value not in formula.args[0].variables:
+        other, arm = sorted(formula.args[1:], key=lambda arm: _FACTOR.value in arm.variables)
+        return formula if other.args or other is _FACTOR else arm
+    return formula
+
+
+def _reach(function: Node, blur: float, least: float, m: Machine) -> float:
     """The size of argument up to which a relative error `blur` in it acts through the slope alone.
 
     The unit allows only for that. Beside a double root, or far out on a wave, the curvature counts too.
+    Results below `least` in size are left out.
     """
     slope = differentiate(function, "x")
     roots = [function, slope, differentiate(slope, "x")]
 
     def is_flat(x: Any, splits: int) -> bool:
         y, dy, bend = map(balls.evaluate(roots, {"x": [x * (1 + arb(0, blur))]}).__getitem__, roots)
-        unit = max(y[0].abs_lower(), (x * dy[0]).abs_lower()) * m.dtype.epsilon / 2
+        unit = max(y[0].abs_lower(), (x * dy[0]).abs_lower(), arb(least / 2)) * m.dtype.epsilon / 2
         if abs(bend[0]) * (x * blur) ** 2 / 2 <= unit / 8:
             return True
         half = x.rad() / 2
@@ -105,13 +117,16 @@ def _roundings(argument: Node, outside: set[Node]) -> int | None:
     )
 
 
-def _gains_by_a_fit(function: Node, is_eager: bool) -> bool:
+def _gains_by_a_fit(part: Part, is_eager: bool) -> bool:
     """A lone exponential is as quick as a fit. Beside a double root, a rounded argument is not excused."""
+    function = part.function
     calls = [node for node in walk([function]) if node.op is Op.CALL and node.variables]
     squared = [base for base, power in Product.of(function).powers.items() if power > 1]
     if (_waves(function) and not is_eager) or any(base.op in ADDITIVE for base in squared):
         return False
-    if is_eager and any(call.value.definition for call in calls):  # such as softplus, which has several steps
+    if is_eager and any(
+        part.argument.args or call.value.definition for call in calls
+    ):  # it would round often
         return True
     return len(calls) > 1 or (
         bool(calls) and (len(Product.of(function).powers) > 1 or function.op in ADDITIVE)

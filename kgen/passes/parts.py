@@ -1,10 +1,14 @@
 """Lower a function of one variable: a whole output, or a part of a larger formula."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import numpy as np
+
 from kgen.certify.contract import Contract
 from kgen.functions.special import NOT_WORTH_A_FIT
+from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import fold, rebuild, walk
 from kgen.ir.node import Node, var
 from kgen.ir.ops import Op
@@ -14,6 +18,7 @@ from kgen.plan.methods import Guarded
 from kgen.search.choose import choose
 from kgen.targets.machine import Machine
 
+_NEAR = np.linspace(-2.9, 2.9, 30)  # a factor that is not proved here is of no use
 LARGEST_PART = 1500  # nodes; larger functions of one variable are treated like those of several
 
 
@@ -37,10 +42,12 @@ def lower_univariate(function: Node, argument: Node, m: Machine, contract: Contr
     choice = _chosen(function, Machine(m.dtype, m.target, m.latency, relaxed=not contract.plain), contract)
     plan, findings, x = choice.plan, choice.findings, var("x", m.dtype)
     needs_guard = any(isinstance(each.method, Guarded) for each in plan.intervals)
-    if needs_guard and contract.inner:
+    own, unproved = replace(m, ranges={}, labels={}), None
+    if needs_guard:  # a factor leaves those lanes to the guard of its product
+        unproved = m.const(math.nan) if contract.inner else guarded([function], [contract], own)[0]
+    kernel = emit(plan, own, unproved)
+    if contract.inner and needs_guard and not np.isfinite(evaluate([kernel], {"x": _NEAR}, m.target)).all():
         return None
-    own = replace(m, ranges={}, labels={})
-    kernel = emit(plan, own, guarded([function], [contract], own)[0] if needs_guard else None)
     nodes = fold([kernel], rebuild, {x: argument})
     m.labels.update({nodes[node]: label for node, label in own.labels.items() if node in nodes})
 

@@ -43,7 +43,8 @@ def lower(request: Request) -> tuple[Kernel, Report]:
     # 2. All other outputs are computed step by step. They come together, to share their work and one guard.
     tasks = _tasks([each for each in dict.fromkeys(wanted) if each not in fitted], request, m)
     nodes = {each: output.node for each, output in fitted.items()}
-    nodes |= dict(zip(tasks, _guarded(list(tasks.values()), request, m).outputs, strict=True))
+    guard = _guarded(list(tasks.values()), request, m)
+    nodes |= dict(zip(tasks, guard.outputs, strict=True))
     # 3. Patched points come after both, since they yield to a limit.
     outputs = [with_patched_points(nodes[each], *each, request, m) for each in wanted]
     # 4. The backward pass weighs each slope by its upstream gradient.
@@ -52,7 +53,8 @@ def lower(request: Request) -> tuple[Kernel, Report]:
         rows = [outputs[start : start + len(upstream)] for start in range(0, len(outputs), len(upstream))]
         outputs = [reduce(add, map(mul, upstream, row)) for row in rows]
     inputs = (*upstream, *(var(name, m.dtype) for name in request.operands))
-    return Kernel(inputs, tuple(outputs), m.dtype, m.target, m.labels), _report(request, nodes, fitted, tasks)
+    kernel = Kernel(inputs, tuple(outputs), m.dtype, m.target, m.labels, guard.excuses)
+    return kernel, _report(request, nodes, fitted, tasks)
 
 
 @np.errstate(all="ignore")

@@ -25,6 +25,8 @@ PLAIN: Monomial = frozenset()
 
 def separate(formula: Node) -> Node:
     nodes = walk([formula])
+    if formula.op is Op.SELECT and len(nodes) <= _MOST_NODES:
+        return rebuild(formula, [formula.args[0], *map(separate, formula.args[1:])])
     arguments = [
         Product.of(node.args[0]).powers for node in nodes if node.op is Op.CALL and len(node.args) == 1
     ]

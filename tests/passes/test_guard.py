@@ -242,3 +242,18 @@ def test_a_tail_that_underflows_needs_no_wide_balls():
     f = kgen.activation(lambda x, a, b: x * kgen.erf(a * kgen.exp(b * x))).diff("b")
     lines = f.explain(np.linspace(2.5, 3, 50), 1.5, np.full(50, 1.5)).splitlines()
     assert float(next(line for line in lines if "wide" in line).split("%")[0]) == 0
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_fitted_slope_is_right_beside_its_double_root(dtype):
+    """Snake's slope is 2 * sin(alpha * x + pi / 4)**2, where the rounding of alpha * x counts twice over."""
+    alpha, steps = np.dtype(dtype).type(1.3), np.outer([1, 1e3, 1e6], np.arange(-8, 9)).ravel()
+    x = (
+        (-math.pi / 4 + math.pi * np.array([[0], [1], [5]])) / alpha * (1 + steps * np.finfo(dtype).eps)
+    ).astype(dtype)
+    got = kgen.activations.snake.grad(x, np.full_like(x, alpha))
+    errors = [
+        duals.error(lambda x, a: x + duals.M.sin(a * x) * duals.M.sin(a * x) / a, [at, alpha], (0,), y)
+        for at, y in zip(x.flat, got.flat, strict=True)
+    ]
+    assert max(errors) <= (8 if dtype == "float32" else 16)

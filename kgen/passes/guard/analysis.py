@@ -67,7 +67,7 @@ class Analysis:
     ) -> frozenset[Node]:
         """Masks that together put the error within `floor`, or `roundoffs` of the result or of its drift."""
         m, rules, y = self.m, self.rules, self.estimates[formula]
-        for place in (1, 2) if formula.op is Op.SELECT and y.absolute else ():
+        for place in (1, 2) if formula.op is Op.SELECT and (y.absolute or y.underflow > floor / 16) else ():
             if formula.args[place].number == 0:  # it has no error, and no size to set one against
                 condition = self.estimates[formula.args[0]]
                 is_zero = condition.value if place == 1 else ~condition.value

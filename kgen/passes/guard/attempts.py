@@ -24,6 +24,7 @@ from kgen.targets.machine import Machine
 from kgen.wide.assemble import assemble
 from kgen.wide.last_resort import Goal, Problem
 
+_MOST_OPERANDS = 8  # a larger system is not worth a second analysis
 _TIGHT = 32  # units; below this, every rounding counts
 _SPARE_BITS = 19, 10  # of float64's, when it works for float32: under a loose and under a tight bound
 
@@ -40,6 +41,7 @@ class Factor:
     floor: float
     notes: tuple[str, ...]
     reach: float = math.inf  # the size of the argument up to which its rounding is excused
+    least: float = 0  # the size of the factor from which it is
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Attempts:
         """In float64, with no fit, and following any exponential into its underflow."""
         estimates, formula = self._analysed(FLOAT64).estimates, self.tasks[i].spellings.quick
         fades = any(estimates[node].has_faded for node in walk([formula]) if node in estimates)
-        return self._quick(i, self._analysed(FLOAT64, follows_underflow=fades))
+        return self._quick(i, self._analysed(FLOAT64, fades and len(self.names) <= _MOST_OPERANDS))
 
     def _with_factor(self, i: int, factor: Factor) -> Attempt:
         analysis = self._analysis(self.m, tightly=True)
@@ -104,6 +106,8 @@ class Attempts:
         checks = rules.without_underflow(rules.finite(argument)).checks
         if factor.reach < math.inf:
             checks |= {rules.upper_bound(argument.size <= factor.reach)}
+        if factor.least:
+            checks |= {abs(factor.value) >= factor.least}
         analysis.estimates[factor.part.node] = Estimate(
             factor.value,
             argument.zero if is_zero_at_zero else rules.never,

@@ -11,16 +11,16 @@ on which derivatives share its kernel.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32
-from kgen.ir.node import Node, isnan, select, truth, var
+from kgen.ir.node import Node, equal, isnan, select, truth, var
 from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, Attempts, Task, is_tight
-from kgen.passes.guard.estimate import Excuses
+from kgen.passes.guard.estimate import Excuses, all_of
 from kgen.passes.guard.trial import screened, screening
 from kgen.symbolic.regroup import regrouped
 from kgen.symbolic.spellings import Spellings
@@ -32,6 +32,7 @@ from kgen.wide.program import DECIDED, IMPRECISE
 class Guarded:
     outputs: list[Node]
     paths: dict[str, Node]  # for each tier after the first, the mask of the lanes that take it
+    excuses: dict[Node, Node] = field(default_factory=dict)  # as in a Kernel
 
 
 def guarded(formulas: Sequence[Node], contracts: Sequence[Contract], m: Machine) -> list[Node]:
@@ -49,32 +50,34 @@ def guarded_tasks(
     if not tasks:
         return Guarded([], {})
     ways = Attempts(_regrouped(tasks, varying), m, ranges)
-    outputs: dict[int, Node] = {}
     again: dict[int, Attempt] = {}
-    doubts: dict[int, Node] = {}  # the lanes that fail the first screen, and the second
-    open_lanes: dict[int, Node] = {}
+    # For each output, the lanes that fail the first screen, that are NaN, and that fail both screens.
+    outputs, doubts, missing, open_lanes = (dict[int, Node]() for _ in range(4))
     for is_derivative in (False, True):
         group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
         first, passed = _first_tier(ways, group, varying)
         outputs |= {i: attempt.value for i, attempt in first.items()}
         doubtful = [i for i in group if first[i].is_sure(m) is not truth(True, m.dtype)]
-        second, passed_again = _second_tier(ways, {i: first[i] for i in doubtful}, varying)
-        again |= second
-        doubts |= dict.fromkeys(doubtful, ~passed)
-        open_lanes |= dict.fromkeys(doubtful, ~passed & ~passed_again)
+        second = {i: first[i] if m.target.is_scalar else ways.closer(i) for i in doubtful}
+        is_nan = _missing([tasks[i] for i in doubtful], m)
+        fails_again = ~(passed | is_nan | screened([*second.values()], m, Excuses.ALL, varying))
+        for i in doubtful:
+            again[i], doubts[i], missing[i], open_lanes[i] = second[i], ~passed, is_nan, fails_again
     if not again:
         return Guarded([outputs[i] for i in range(len(tasks))], {})
     doubt, is_open = reduce(or_, doubts.values()), reduce(or_, open_lanes.values())
     is_wider = any(attempt.rules.m.dtype is not m.dtype for attempt in again.values())
     careful, paths = _later_tiers(ways, again, open_lanes)
+    excuses = {}
+    if not (is_wider or any(tasks[i].factor for i in again)):
+        same = [equal(each.value, outputs[i]) for i, each in again.items() if each.value is not outputs[i]]
+        excuses[doubt] = all_of([*same, *(each.is_sure(m) for each in again.values())], m)
     for i in again:
-        slow = m.rarely(is_open, careful[i], again[i].value)
-        outputs[i] = m.rarely(
-            doubt, slow if doubts[i] is doubt else select(doubts[i], slow, outputs[i]), outputs[i]
-        )
-    return Guarded(
-        [outputs[i] for i in range(len(tasks))], {"float64" if is_wider else "a closer check": doubt} | paths
-    )
+        slow = select(missing[i], math.nan, m.rarely(is_open, careful[i], again[i].value))
+        slow = slow if doubts[i] is doubt else select(doubts[i], slow, outputs[i])
+        outputs[i] = m.rarely(doubt, slow, outputs[i])
+    paths = {"float64" if is_wider else "a closer check": doubt} | paths
+    return Guarded([outputs[i] for i in range(len(tasks))], paths, excuses)
 
 
 def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> tuple[dict[int, Attempt], Node]:
@@ -82,26 +85,16 @@ def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> tuple[dic
     first = {i: ways.quick(i) for i in group}
     chosen = screening([*first.values()], ways.m, ways.ranges, varying)
     if chosen.is_futile and ways.m.dtype is FLOAT32:
-        first |= {i: ways.in_float64(i) for i in group if not ways.tasks[i].factor}
+        first = {i: ways.in_float64(i) for i in group}
         chosen = screening([*first.values()], ways.m, ways.ranges, varying)
     return first, chosen.mask
 
 
-def _second_tier(
-    ways: Attempts, first: Mapping[int, Attempt], varying: str
-) -> tuple[dict[int, Attempt], Node]:
-    """With every excuse weighed, and missing data let through."""
-    m = ways.m
-    second = {i: first[i] if m.target.is_scalar else ways.closer(i) for i in first}
-    causes = [isnan(var(name)) for name in ways.names]
-    sure = [cause for cause in causes if all(cause in ways.tasks[i].spellings.causes for i in first)]
-    is_missing = reduce(
-        or_, [isnan(var(cause.args[0].value, m.dtype)) for cause in sure], truth(False, m.dtype)
-    )
-    passed = screened([*second.values()], m, Excuses.ALL, varying) | is_missing
-    return {
-        i: replace(each, value=select(is_missing, math.nan, each.value)) for i, each in second.items()
-    }, passed
+def _missing(tasks: Sequence[Task], m: Machine) -> Node:
+    """The lanes with a NaN operand that makes all of these results NaN. Real data can have many."""
+    names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
+    fatal = [name for name in names if all(isnan(var(name)) in task.spellings.causes for task in tasks)]
+    return reduce(or_, [isnan(var(name, m.dtype)) for name in fatal], truth(False, m.dtype))
 
 
 def _later_tiers(
