@@ -74,7 +74,9 @@ class Loops:
         traits = {"prefetching": self._light, "deferring": self._defers, "singly": self._singly}
         traits |= {"twice": bool(self.staging.queued), "in_stages": bool(self.staging.usual)}
         traits |= {"asking_again": self._asks_again}
-        self._map = "_".join(["map", *filter(traits.get, traits)])
+        # Overloads alone would not do: an input that is not const would be taken for an output.
+        inputs = sum(array.role == "in" for array in self._arrays)
+        self._map = "_".join([f"map{inputs if inputs > 1 else ''}", *filter(traits.get, traits)])
 
     def map_definitions(self) -> list[str]:
         stored = [array for array in self._arrays if array.role == "out"]
