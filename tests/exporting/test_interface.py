@@ -64,6 +64,15 @@ def test_cpp_overloads_awkward_names_and_two_libraries(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore::kgen.AccuracyWarning")
+def test_guarded_kernels_with_equally_many_arrays_keep_their_own_loops(tmp_path):
+    """The value of one has four inputs and an output, and the vjp of the other three and two."""
+    acon = kgen.activation(lambda x, p, q, b: (p - q) * x * kgen.sigmoid(b * (p - q) * x) + q * x)
+    items = {"acon": acon, "swiglu": kgen.activations.swiglu}
+    kgen.export(items, tmp_path, targets=["avx512"], dtypes=["float64"])
+    run(*compiler_for(PORTABLE)[0], *STRICT, "-fsyntax-only", "acts.cpp", cwd=tmp_path)
+
+
 def test_the_header_is_c(tmp_path):
     kgen.export(
         [RELU, kgen.activations.leaky_relu], tmp_path, targets=["portable"], uniform=["negative_slope"]
