@@ -19,7 +19,7 @@ def activation_part(f: Activation, name: str, options: Options) -> Part:
     preludes: dict[Target, list[str]] = {target: [] for target in options.targets}
     tables, bodies, inline_bodies, inline_overloads = list[str](), {}, {}, {}
     for target in options.targets:
-        structs, entries = [], []
+        structs, entries, inline_structs = [], [], []
         for function in functions:
             kernel = standalone_kernel(replace(function.request, target=target), {})
             preludes[target] += wide_code(kernel)
@@ -34,9 +34,13 @@ def activation_part(f: Activation, name: str, options: Options) -> Part:
                 vector_function(kernel, function.struct, function.heading, loops.uniform, loops.staging)
             )
             entries.append(_text("entries", function.numbered(), loops))
+            if target.native:  # only loops have a use for the stages
+                inline_structs.append(
+                    vector_function(kernel, function.struct, function.heading, loops.uniform)
+                )
         bodies[target] = "\n".join(map(str.__add__, structs, entries))
         if native := target.native:
-            inline_bodies[target] = "\n".join(structs)
+            inline_bodies[target] = "\n".join(inline_structs)
             scope = f"{inline_namespace(options.library)}::{target}"
             inline_overloads[target] = "".join(_text("inlined", each, scope, native) for each in functions)
 
