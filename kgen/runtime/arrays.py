@@ -65,10 +65,14 @@ def _check_fits(value: Any, place: Any) -> None:
     if np.broadcast_shapes(value.shape, place.shape) != place.shape:
         raise ValueError(f"out has the shape {place.shape}, but the result has the shape {value.shape}.")
     if isinstance(place, np.ndarray):
-        if not (_is_float(place.dtype) or np.can_cast(value.dtype, place.dtype, "same_kind")):
-            raise TypeError(f"out has the type {place.dtype}, which cannot hold a result of {value.dtype}.")
-        if not place.flags.writeable:
-            raise ValueError("out is read-only.")
+        holds = _is_float(place.dtype) or np.can_cast(value.dtype, place.dtype, "same_kind")
+    else:  # PyTorch would truncate
+        kind = getattr(place, "dtype", None)
+        holds = getattr(kind, "is_floating_point", True) or getattr(kind, "is_complex", False)
+    if not holds:
+        raise TypeError(f"out has the type {place.dtype}, which cannot hold a result of {value.dtype}.")
+    if isinstance(place, np.ndarray) and not place.flags.writeable:
+        raise ValueError("out is read-only.")
 
 
 def as_floats(operands: Sequence[Any]) -> tuple[Any, ...]:
