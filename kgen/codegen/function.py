@@ -30,7 +30,7 @@ _TAKEN = "|".join(
 def describe(kernel: Kernel, heading: Heading) -> str:
     """A comment with the formula, the docstring and the cost."""
     nodes = walk(kernel.outputs)
-    steps = schedule(kernel.outputs, kernel.inputs)
+    steps = schedule(kernel.outputs, set(kernel.inputs))
     always = count_operations(step for step in steps if not isinstance(step, Branch))
     rare = count_operations(node for node in nodes if node.op is not Op.NOT) - always
     cost = f"{kernel.dtype} on {kernel.target}: {always} operation{'s' * (always != 1)}"
