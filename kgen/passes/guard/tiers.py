@@ -21,7 +21,7 @@ from kgen.ir.node import Node, equal, isnan, select, truth, var
 from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, Attempts, Task, is_tight
 from kgen.passes.guard.estimate import Excuses, all_of
-from kgen.passes.guard.trial import screened, screening
+from kgen.passes.guard.trial import everyday_ranges, screened, screening
 from kgen.symbolic.regroup import regrouped
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
@@ -83,10 +83,11 @@ def guarded_tasks(
 def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> tuple[dict[int, Attempt], Node]:
     """The attempts of the hot loop, and the lanes that it settles."""
     first = {i: ways.quick(i) for i in group}
-    chosen = screening([*first.values()], ways.m, ways.ranges, varying)
+    typical = everyday_ranges([ways.tasks[i].spellings.original for i in group], ways.ranges, varying)
+    chosen = screening([*first.values()], ways.m, typical, varying)
     if chosen.is_futile and ways.m.dtype is FLOAT32:
         first = {i: ways.in_float64(i) for i in group}
-        chosen = screening([*first.values()], ways.m, ways.ranges, varying)
+        chosen = screening([*first.values()], ways.m, typical, varying)
     return first, chosen.mask
 
 

@@ -31,21 +31,40 @@ class Screening(NamedTuple):
     is_futile: bool  # whether so many lanes fail that it is quicker to work in float64 from the start
 
 
+def everyday_ranges(
+    formulas: Sequence[Node], declared: Mapping[Node, Range], varying: str
+) -> dict[str, Range]:
+    """For each operand, its declared range, or else numbers near 1. `varying` takes either sign.
+
+    The arguments of special functions tend to be counts and shapes, which are larger.
+    """
+    calls = [node for node in walk(formulas) if node.op is Op.CALL and node.value.in_units]
+    counts, ranges = frozenset().union(*(call.variables for call in calls)), {}
+    for name in frozenset().union(*(formula.variables for formula in formulas)):
+        low, high = (0.25, 20.0) if name in counts else (-3.0, 3.0) if name == varying else (0.25, 2.0)
+        span = declared.get(var(name), Range())
+        low = max(span.low, min(low, span.high - 2))
+        ranges[name] = (
+            span if span.high - span.low < math.inf else Range(low, min(span.high, max(high, low + 2)))
+        )
+    return ranges
+
+
 def screening(
-    attempts: Sequence[Attempt], m: Machine, ranges: Mapping[Node, Range], varying: str
+    attempts: Sequence[Attempt], m: Machine, ranges: Mapping[str, Range], varying: str
 ) -> Screening:
     """The hot loop weighs those of the checks' excuses that promise to cost less than they save.
 
-    `varying` is the operand that is least likely to be uniform, and is tried with either sign.
+    `varying` is the operand that is least likely to be uniform.
     """
     values, sure = [each.value for each in attempts], all_of([each.is_sure(m) for each in attempts], m)
     if sure.op is Op.TRUTH:
         return Screening(sure, not sure.value)
     strictest = screened(attempts, m, Excuses.NONE, varying)
-    if _failures([strictest], values, m, ranges, varying)[0] <= _SELDOM and not m.target.is_scalar:
+    if _failures([strictest], values, m, ranges)[0] <= _SELDOM and not m.target.is_scalar:
         return Screening(strictest, False)
     masks = list(dict.fromkeys([strictest, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
-    queued = _failures(masks, values, m, ranges, varying)
+    queued = _failures(masks, values, m, ranges)
     work = [_operations([*values, mask], m) for mask in masks]
     wider = (m.target.costs.double if m.target.is_scalar else _WIDER) * work[0]
     is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
@@ -70,11 +89,10 @@ def screened(attempts: Sequence[Attempt], m: Machine, weighed: Excuses, varying:
 
 
 def _failures(
-    masks: Sequence[Node], values: Sequence[Node], m: Machine, ranges: Mapping[Node, Range], varying: str
+    masks: Sequence[Node], values: Sequence[Node], m: Machine, ranges: Mapping[str, Range]
 ) -> list[float]:
     """For each mask, the share of the inputs with finite `values` at which it does not hold."""
-    names = frozenset().union(*(root.variables for root in (*masks, *values)))
-    points = {name: _everyday(name, ranges.get(var(name), Range()), name == varying) for name in names}
+    points = {name: _drawn(name, span) for name, span in ranges.items()}
     results = [np.broadcast_to(each, _POINTS) for each in evaluate([*masks, *values], points, m.target)]
     is_inside = np.isfinite(results[len(masks) :]).all(axis=0)
     is_inside |= not is_inside.any()
@@ -90,14 +108,6 @@ def _operations(roots: Sequence[Node], m: Machine) -> int:
     return sum(1 + (node.dtype is not m.dtype) for node in needed if node.args)
 
 
-def _everyday(name: str, span: Range, is_signed: bool) -> Floats:
-    """Trial values of an operand: its declared range, or else numbers near 1."""
-    low, high = (-3.0, 3.0) if is_signed else (0.25, 2.0)
-    low = max(span.low, min(low, span.high - 2))
-    low, high = (
-        (span.low, span.high)
-        if span.high - span.low < math.inf
-        else (low, min(span.high, max(high, low + 2)))
-    )
+def _drawn(name: str, span: Range) -> Floats:
     draw = random.Random(name)
-    return np.array([draw.uniform(low, high) for _ in range(_POINTS)])
+    return np.array([draw.uniform(span.low, span.high) for _ in range(_POINTS)])
