@@ -18,7 +18,7 @@ from kgen.ir.graph import rebuild, rewrite, walk
 from kgen.ir.node import Node, const, select, truth
 from kgen.ir.ops import Op
 from kgen.symbolic.algebra import ADDITIVE, Product, rational, scaled, split, terms_of, total
-from kgen.symbolic.identities import HALF, of_call
+from kgen.symbolic.identities import HALF, beside_one, of_call
 from kgen.symbolic.stabilize import stabilize
 
 Difference = Callable[[Node, Node], Node]
@@ -56,6 +56,25 @@ def without_tests_for_overflow(formula: Node, original: Node) -> Node:
     if any(map(is_test, walk([original]))):  # the user's own mean what they say
         return formula
     return rewrite(formula, lambda node: truth(True) if is_test(node) else None)
+
+
+def widened_cause(cause: Node) -> Node:
+    """A cause of NaN as it is cheaper to test, or as a rewritten call tests it. It may hold more often."""
+    if cause.op is not Op.LT or cause.args[1].number != 0:
+        return cause
+    if excess := beside_one(cause.args[0]):
+        return excess < -1
+    product = Product.of(cause.args[0])
+    powers = [(base, -power) for base, power in product.powers.items() if base.value is positive_power]
+    return product.times(powers).node() < 0 if powers else cause
+
+
+def as_exponentials(formula: Node) -> Node:
+    """With each power as exp(p * log(x)), which takes fewer steps and loses as many bits as that has."""
+    return rewrite(
+        formula,
+        lambda node: fn.exp(node.args[1] * fn.log(node.args[0])) if node.value is positive_power else None,
+    )
 
 
 def by_shares(formula: Node) -> Node:

@@ -121,7 +121,7 @@ def _conjugate(a: Product, b: Product) -> Node | None:
 def of_product(product: Product) -> Product:
     """A better spelling of the product, or the product itself."""
     for base, power in product.powers.items():
-        if power < 0 and (u := _beside_one(base)) and (exponent := argument(u, fn.exp)):
+        if power < 0 and (u := beside_one(base)) and (exponent := argument(u, fn.exp)):
             return product.times([(base, -power), (fn.sigmoid(scaled(exponent, -1)), -power)])
         if power < 0 and base.op is Op.ADD:  # exp(u) / (exp(u) + exp(v))
             first, second = sorted(base.args, key=lambda term: term not in product.powers)
@@ -193,7 +193,7 @@ def _power(base: Node, exponent_node: Node) -> Node | None:
         result = fn.sqrt(base) if abs(exponent) == HALF else raised(base, int(abs(exponent)))
         return result if exponent >= 0 else 1 / result
     if (
-        (excess := _beside_one(base))
+        (excess := beside_one(base))
         and exponent is None
         and Product.of(exponent_node).powers.keys() & Product.of(excess).powers.keys()
     ):
@@ -205,7 +205,7 @@ def _power(base: Node, exponent_node: Node) -> Node | None:
 
 
 def _logarithm(u: Node) -> Node | None:
-    if excess := _beside_one(u):
+    if excess := beside_one(u):
         return of_call(fn.log1p(excess))
     if exponent := argument(u, fn.exp):
         return exponent
@@ -220,7 +220,7 @@ def _logarithm(u: Node) -> Node | None:
     return None
 
 
-def _beside_one(node: Node) -> Node | None:
+def beside_one(node: Node) -> Node | None:
     """`u`, if the node is 1 + u."""
     if node.op in ADDITIVE and node.args[0].number == 1:
         return node.args[1] if node.op is Op.ADD else scaled(node.args[1], -1)

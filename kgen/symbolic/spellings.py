@@ -73,7 +73,8 @@ class Spellings:
         quick = finished(
             _with_quotients(hazards.by_shares(safe) if names[1:] else safe, tuple(names), is_tight)
         )
-        quick_causes = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
+        simplified = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
+        quick_causes = [hazards.widened_cause(cause) for cause in simplified]
         sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
         others = [
             each for each in causes(original, False, True) + causes_of_nan(full, True) if each not in sure

@@ -17,6 +17,7 @@ from kgen.passes.guard.analysis import Analysis
 from kgen.passes.guard.drift import Drift, directions
 from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
 from kgen.passes.guard.terms import Terms
+from kgen.symbolic.hazards import as_exponentials
 from kgen.symbolic.parts import Part
 from kgen.symbolic.quotients import spell_quotients
 from kgen.symbolic.spellings import Spellings
@@ -92,8 +93,9 @@ class Attempts:
 
     def closer(self, i: int) -> Attempt:
         """In float64, with no fit, and following any exponential into its underflow."""
-        estimates, formula = self._analysed(FLOAT64).estimates, self.tasks[i].spellings.quick
-        fades = any(estimates[node].has_faded for node in walk([formula]) if node in estimates)
+        first = self._analysed(FLOAT64)
+        nodes = walk([self._quickly(self.tasks[i].spellings.quick, first)])
+        fades = any(first.estimates[node].has_faded for node in nodes if node in first.estimates)
         return self._quick(i, self._analysed(FLOAT64, fades and len(self.names) <= _MOST_OPERANDS))
 
     def _with_factor(self, i: int, factor: Factor) -> Attempt:
@@ -126,7 +128,10 @@ class Attempts:
             self._drifts.setdefault((analysis, *way.items()), Drift(way, analysis.estimates, m))
             for way in ways
         ]
-        formula, hidden = self._spelt(spellings.quick, m), [self._spelt(each, m) for each in spellings.hidden]
+        formula, hidden = (
+            self._quickly(spellings.quick, analysis),
+            [self._quickly(each, analysis) for each in spellings.hidden],
+        )
         return self._checked(i, analysis, formula, hidden, drifts, spellings.quick is spellings.full)
 
     def _checked(
@@ -201,9 +206,17 @@ class Attempts:
         # Values come first, so that they have the same bits with their derivatives as without.
         for is_derivative in (False, True):
             spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]
-            analysis.add([self._spelt(node, m) for each in spellings for node in (each.quick, *each.hidden)])
+            analysis.add(
+                [self._quickly(node, analysis) for each in spellings for node in (each.quick, *each.hidden)]
+            )
             analysis.add([self._spelt(each.with_nan, m) for each in spellings if with_full])
         return self._analyses.setdefault((dtype, follows_underflow), analysis)
+
+    def _quickly(self, formula: Node, analysis: Analysis) -> Node:
+        """A loose bound leaves float64 bits to spare for powers. The second tier spells them with care."""
+        is_roomy = analysis.m.dtype is FLOAT64 and not (self.is_tight or analysis.rules.follows_underflow)
+        is_roomy &= len(self.names) <= _MOST_OPERANDS
+        return self._spelt(as_exponentials(formula) if is_roomy else formula, analysis.m)
 
     def _spelt(self, formula: Node, m: Machine) -> Node:
         bits = m.dtype.fraction_bits + 1 - m.spare_bits
