@@ -96,7 +96,14 @@ class _Attempt:
 
     @cached_property
     def rank(self) -> tuple[float, int]:
-        return float(self.weights @ ((self.errors > 1) + (self.errors > SOUND) / 64)), self.cost
+        """A few misses fewer are not worth many more steps."""
+        misses = float(self.weights @ ((self.errors > 1) + (self.errors > SOUND) / 64))
+        return misses * math.sqrt(_SHORT + self.cost), self.cost
+
+    @property
+    def wrong(self) -> float:
+        """The weight of the misses that are numbers, which nothing can notice when it runs."""
+        return float(self.weights @ ((self.errors > 1) & (self.errors < math.inf)))
 
 
 @lru_cache(maxsize=64)
@@ -128,14 +135,14 @@ class _Output:
         formula = lower_conditionals(self.body, [self.original, self.body])
         return Exact(formula, self.contract, self.points, value)
 
-    def finished(self, spelt: Node, setting: Setting) -> Node:
-        """With NaN wherever the formula means it."""
-        formula, hidden = hidden_causes(spelt, self._causes)
+    def finished(self, spelt: Node, setting: Setting, is_repaired: bool = False) -> Node:
+        """With NaN wherever the formula means it. A repair may have found the limit of a 0/0 in a comparison."""
+        formula, hidden = hidden_causes(spelt, self._causes(indeterminate=not is_repaired))
         return select(setting.spell(reduce(or_, hidden, truth(False))), math.nan, formula)
 
-    @cached_property
-    def _causes(self) -> list[Node]:
-        return [*map(stabilize, causes_of_nan(self.original, True)), *causes_of_nan(self.body, True)]
+    def _causes(self, indeterminate: bool) -> list[Node]:
+        written, own = (causes_of_nan(each, indeterminate) for each in (self.original, self.body))
+        return [*map(stabilize, written), *own]
 
     def program(self, library: Library) -> Program:
         best = self.best(library, Judge(self.points, self.exact))
@@ -144,8 +151,8 @@ class _Output:
     def best(self, library: Library, judge: Judge) -> _Attempt:
         weights = _weights(self.points)
 
-        def attempt(spelt: Node, setting: Setting) -> _Attempt:
-            formula = self.finished(spelt, setting)
+        def attempt(spelt: Node, setting: Setting, is_repaired: bool = True) -> _Attempt:
+            formula = self.finished(spelt, setting, is_repaired)
             errors = judge.errors(formula, setting)
             return _Attempt(
                 formula, setting, errors, weights, setting.dtype is not self.dtype, bool(judge.slopes)
@@ -153,7 +160,9 @@ class _Output:
 
         # 1. Most formulas need nothing.
         setting = Setting(library, self.dtype)
-        written = [attempt(setting.spell(each), setting) for each in dict.fromkeys([self._usual, self.body])]
+        written = [
+            attempt(setting.spell(each), setting, False) for each in dict.fromkeys([self._usual, self.body])
+        ]
         best = first = min(written, key=lambda each: each.rank)
         # 2. Each setting costs more than the one before.
         for setting in (
@@ -161,7 +170,7 @@ class _Output:
         ):
             attempts = [attempt(each, setting) for each in dict.fromkeys(self._spellings(judge, setting))]
             # 3. Longer ones are built on those: with series, or with one in place of another's NaN.
-            for longer in (self._with_series, _rescues):
+            for longer in (self._with_series, _rescues, _steps_off):
                 if not any(each.is_sound for each in attempts):
                     attempts += [attempt(each, setting) for each in longer(attempts)]
             best = min([best, *attempts], key=lambda each: each.rank)
@@ -233,7 +242,8 @@ class _Output:
         is_ordinary = (sizes < _ORDINARY).all(axis=0) | (len(sizes) == 1)
         is_normal = ((sizes == 0) | (sizes >= self.dtype.tiny)).all(axis=0)
         is_lost = np.isinf(errors) & ~self.points.extreme
-        return np.flatnonzero((errors > share) & is_normal & (is_ordinary | is_lost))
+        is_wanted = ~np.isnan(self.exact.value) | (not self.names)  # the value shows where there is no slope
+        return np.flatnonzero((errors > share) & is_wanted & is_normal & (is_ordinary | is_lost))
 
     def _words(self, attempt: _Attempt) -> str:
         """On the most ordinary input at which it misses."""
@@ -283,6 +293,12 @@ def _rescues(attempts: Sequence[_Attempt]) -> Iterator[Node]:
             for each in chain[-2::-1]:
                 formula = select((abs(each.formula) < math.inf) | isnan(formula), each.formula, formula)
             yield formula
+
+
+def _steps_off(attempts: Sequence[_Attempt]) -> Iterator[Node]:
+    """For the 0/0s that no identity or series has removed, with the digits that float64 has to spare."""
+    wide = sorted((each for each in attempts if each.is_wide), key=lambda each: (each.wrong, each.cost))
+    return (rewrites.stepping_off(each.formula) for each in wide[:2] if np.isinf(each.errors).any())
 
 
 def _with_patched_parts(formula: Node, setting: Setting, trainable: bool) -> Node:

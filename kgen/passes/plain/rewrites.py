@@ -9,8 +9,8 @@ from itertools import permutations
 from kgen.functions import sigmoid
 from kgen.functions.common import argument
 from kgen.ir.dtypes import DType
-from kgen.ir.graph import rebuild, rewrite, walk
-from kgen.ir.node import Node, const, equal, isnan, maximum, select
+from kgen.ir.graph import rebuild, rewrite, substitute, walk
+from kgen.ir.node import Node, const, equal, isnan, maximum, select, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import analyse
 from kgen.passes.plain.program import clipped, silu
@@ -18,6 +18,7 @@ from kgen.symbolic.algebra import scaled, split
 from kgen.symbolic.series import series_at_singularities
 
 _TERMS = 4
+_STEP = 2.0**-18  # its square is still far above the rounding of float64
 _NEAR = 2.0**-6
 
 
@@ -66,6 +67,23 @@ def with_absorbing_zeros(formula: Node) -> Node:
         return None if a is b else select(isnan(node) & ~isnan(a) & ~isnan(b), 0, node)
 
     return rewrite(formula, rule)
+
+
+def stepping_off(formula: Node) -> Node:
+    """For float64: at a 0/0, the mean of two values beside it, if those agree.
+
+    The two do not lie quite opposite, so that a limit which depends on the direction stays NaN.
+    """
+    operands, sides = [var(name) for name in sorted(formula.variables)], []
+    for step, spread in ((_STEP, 1.4), (-_STEP, 1.5)):
+        weights = [step * spread ** (place % 4) / (1 + place // 4) for place in range(len(operands))]
+        moved = {
+            x: x + weight * select(equal(x, 0), 1, x) for x, weight in zip(operands, weights, strict=True)
+        }
+        sides.append(substitute(formula, moved))
+    a, b = sides
+    agree = abs(a - b) <= 2.0**-9 * maximum(const(1), abs(a))
+    return select(isnan(formula) & agree, (a + b) / 2, formula)
 
 
 def with_silu(formula: Node) -> Node:

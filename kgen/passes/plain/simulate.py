@@ -77,6 +77,8 @@ def _disturbed(y: Any, call: Node, dtype: DType, is_coarse: bool) -> Any:
     if record.jumps or record in (clipped, fn.sqrt):
         return y
     size = np.minimum(abs(y), 0.5) if record is fn.sigmoid else abs(y)  # near 1, it is one rounded quotient
+    if record in (fn.sinh, fn.cosh):  # PyTorch's overflow when the exponential in them does
+        y = np.where(abs(y) > dtype.max / 2.5, y * np.inf, y)
     floor = _ERROR * dtype.epsilon if is_coarse else dtype.tiny
     error = np.maximum(_ERROR * dtype.epsilon * size, np.minimum(abs(y), floor))
     is_exact = (abs(y) == 1) | np.isinf(y) | (y == 2)  # as exp(0) and a function's limits are
