@@ -104,6 +104,10 @@ def _of_scaled(function: Function, a: _Scaled, p: _Scaled | None = None) -> _Sca
     if function in (fn.log1p, fn.asinh):
         logarithm = fn.log(a.size if function is fn.log1p else 2 * a.size) + a.exponent
         return _Scaled(select(logarithm > _FAR, logarithm, function(a.whole)))
+    if function is special.lambertw:
+        return _Scaled(
+            select(a.size > 0, special.wrightomega(fn.log(a.size) + a.exponent), function(a.whole))
+        )
     if function in (fn.power, positive_power) and p:
         size, exponent = _power(a.size, p.whole)
         return _Scaled(size, exponent + a.exponent * p.whole)
