@@ -76,7 +76,10 @@ def test_an_exported_program_and_its_autograd(name):
 def test_aotinductor(tmp_path):
     with torch.no_grad():
         program = torch.export.export(Everything(), INPUTS)
-    package = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
+    quickly = {"aot_inductor.compile_wrapper_opt_level": "O0", "aot_inductor.precompile_headers": False}
+    package = torch._inductor.aoti_compile_and_package(
+        program, package_path=str(tmp_path / "model.pt2"), inductor_configs=quickly
+    )
     assert_everything_within_the_bound(torch._inductor.aoti_load_package(package)(*INPUTS))
 
 
