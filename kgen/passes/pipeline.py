@@ -20,6 +20,7 @@ from kgen.passes.factors import fitted_factor
 from kgen.passes.guard import Guarded, Task, guarded_tasks, is_tight
 from kgen.passes.parts import Output, lower_univariate
 from kgen.passes.prepare import contract_of, output_name, prepared, with_patched_points
+from kgen.passes.unsearched import unsearched, with_limits
 from kgen.plan.expand import expand
 from kgen.symbolic.conditionals import bind, round_thresholds
 from kgen.symbolic.differentiate import attach
@@ -38,13 +39,19 @@ _MOST_OPERANDS, _MOST_NODES = 3, 40
 @np.errstate(all="ignore")  # candidates overflow and divide by zero as a matter of course
 def lower(request: Request) -> tuple[Kernel, Report]:
     m, wanted = Machine(request.dtype, request.target, request.latency), _wanted(request)
+    spared = {in_type(formula, request.dtype) for formula in unsearched(request)}
     # 1. A function of one variable gets a plan, which the search proposes and the certifier proves.
-    fitted = {each: output for each in dict.fromkeys(wanted) if (output := _fitted(*each, request, m))}
+    fitted = {
+        each: output
+        for each in dict.fromkeys(wanted)
+        if each[0] not in spared and (output := _fitted(*each, request, m))
+    }
     # 2. All other outputs are computed step by step. They come together, to share their work and one guard.
     tasks = _tasks([each for each in dict.fromkeys(wanted) if each not in fitted], request, m)
     nodes = {each: output.node for each, output in fitted.items()}
     guard = _guarded(list(tasks.values()), request, m)
     nodes |= dict(zip(tasks, guard.outputs, strict=True))
+    nodes |= {each: with_limits(nodes[each], *each, request, m) for each in tasks if each[0] in spared}
     # 3. Patched points come after both, since they yield to a limit.
     outputs = [with_patched_points(nodes[each], *each, request, m) for each in wanted]
     # 4. The backward pass weighs each slope by its upstream gradient.

@@ -43,7 +43,7 @@ def series_at_singularities(formula: Node, count: int) -> list[tuple[Node, Node,
     """Variables and the values at which they make the formula 0/0, with up to `count` terms of its series."""
     nodes = walk([formula])
     found: dict[frozenset[Node], tuple[Node, Node, list[Node]]] = {}
-    for variable, root in _suspects(formula, nodes) if len(nodes) <= _MOST_NODES else ():
+    for variable, root in _suspects(nodes) if len(nodes) <= _MOST_NODES else ():
         place = frozenset([variable, root])  # x = y and y = x are one
         if place not in found and len(found) < _MOST_SINGULARITIES:
             with suppress(_NoSeries):
@@ -63,22 +63,26 @@ def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> No
     return formula
 
 
-def _suspects(formula: Node, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
+def _suspects(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
     """Values of one variable at which some denominator vanishes whatever the others are."""
     below = [node.args[1] for node in nodes if node.op is Op.DIV and node.args[1].variables]
-    variables = [var(name) for name in sorted(formula.variables)]
     for denominator in dict.fromkeys(base for node in below for base in Product.of(node).powers):
-        own = [variable for variable in variables if variable.value in denominator.variables][:4]
-        guesses = [(v, const(number)) for v in own for number in (0, 1)] + [
-            (v, w) for v, w in permutations(own, 2)
-        ]
-        for v in own:
-            for part in walk([denominator]):
-                if part.op in ADDITIVE and (slope := stabilize(differentiate(part, v.value))).number:
-                    guesses.append((v, stabilize(-substitute(part, {v: const(0)}) / slope)))
-        for variable, root in dict.fromkeys(guesses):
-            if _vanishes(substitute(denominator, {variable: root}), True):
-                yield variable, root
+        yield from _zeros(denominator)
+
+
+@lru_cache(maxsize=1024)  # the outputs of a kernel share their denominators
+def _zeros(denominator: Node) -> list[tuple[Node, Node]]:
+    own = [var(name) for name in sorted(denominator.variables)][:4]
+    guesses = [(v, const(number)) for v in own for number in (0, 1)] + [
+        (v, w) for v, w in permutations(own, 2)
+    ]
+    for v in own:
+        for part in walk([denominator]):
+            if part.op in ADDITIVE and (slope := stabilize(differentiate(part, v.value))).number:
+                guesses.append((v, stabilize(-substitute(part, {v: const(0)}) / slope)))
+    return [
+        (v, root) for v, root in dict.fromkeys(guesses) if _vanishes(substitute(denominator, {v: root}), True)
+    ]
 
 
 def _at_trial_points(node: Node) -> list[Any]:

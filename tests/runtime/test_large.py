@@ -55,9 +55,19 @@ def test_hundreds_of_outputs():
     np.testing.assert_array_equal(f(x, y), [x * k + y for k in range(200)])
 
 
-def test_a_function_too_long_to_prove_is_guarded_and_right():
-    f = kgen.activation(lambda x: sum(kgen.sin(k * x) / k for k in range(1, 40, 2)))
+@pytest.mark.parametrize("terms", [16, 25], ids=["to prove", "to search"])
+def test_a_function_that_is_too_long_is_guarded_and_right(terms):
+    f = kgen.activation(lambda x: sum(kgen.sin(k * x) / k for k in range(1, 2 * terms, 2)))
     x = rng.uniform(0.1, 3, 100)
-    expected = sum(np.sin(k * x) / k for k in range(1, 40, 2))
+    expected = sum(np.sin(k * x) / k for k in range(1, 2 * terms, 2))
     np.testing.assert_allclose(f(x), expected, rtol=1e-13)
     assert "guarded" in str(lowered(f.request(dtype=FLOAT64))[1])
+
+
+def test_functions_too_many_to_search_keep_their_contract_and_limits():
+    f = kgen.activation(lambda x: [(x + k) / (abs(x) + 1) for k in range(30)] + [kgen.log(1 + x * x)])
+    x = np.array([-np.inf, -7, -1e-3, 1e-30, 0.3, 1e30, np.inf, np.nan], np.float32)
+    wide = x.astype(float)
+    expected = [(wide.clip(-1e99, 1e99) + k) / (abs(wide.clip(-1e99, 1e99)) + 1) for k in range(30)]
+    np.testing.assert_allclose(f(x), [*expected, np.log1p(wide * wide)], rtol=5e-7, atol=1e-40)
+    assert "proved on" not in str(lowered(f.request())[1])
