@@ -39,7 +39,9 @@ def is_counted(number: Node) -> bool:
 
 @spelled(*in_arrays("floor_divide"))
 def floor_divide(a: Node, b: Node) -> Node:
-    return fn.floor(a / b)
+    """Over an infinity, a finite number's quotient is just short of 0."""
+    is_just_below = ((b >= math.inf) & (a < 0)) | ((b <= -math.inf) & (a > 0))
+    return select(is_just_below & (abs(a) < math.inf), -1, fn.floor(a / b))
 
 
 @spelled(*in_arrays("positive real"), "numpy.conjugate", "builtins.float", "sympy.re", "sympy.conjugate")

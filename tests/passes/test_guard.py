@@ -105,6 +105,8 @@ def test_steps_are_exact_where_their_argument_is(dtype):
     x, y = (grid.ravel().astype(dtype) for grid in np.mgrid[-120:120, 1:100])
     wanted = [x // y, np.trunc(x / y), np.ceil(x / y), np.round(x / y), *divmod(x, y), 10 * x // y]
     np.testing.assert_array_equal(kgen.activation(steps)(x, y), wanted)
+    x, y = np.meshgrid(np.array([-1, 0, 1], dtype), np.array([-np.inf, np.inf], dtype))
+    np.testing.assert_array_equal(kgen.activation(steps)(x, y)[0], x // y)
 
 
 @pytest.mark.parametrize("target", ["avx512", "portable"])
