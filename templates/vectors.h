@@ -162,12 +162,13 @@ KGEN_INLINE double total(F64 a) {
 }
 
 // Memory. Any alignment will do, and the narrow formats are rounded once.
-KGEN_INLINE void load(F32& a, const BFloat* p) { a = shift_left<16>(load_shorts(p)); }
-template <class V> KGEN_INLINE void store_upper_halves(void* p, V a) { store_shorts(p, shift_right<16>(a)); }
-KGEN_INLINE void store(BFloat* p, F32 a) {
-  const F32 to_even = int_add(bit_and(shift_right<16>(a), F32::bits(1)), F32::bits(0x7fff));
-  store_upper_halves(p, select(is_nan(a), F32::bits(0x7fc00000), int_add(a, to_even)));
+template <class V> KGEN_INLINE void load_bfloats(V& a, const void* p) { a = shift_left<16>(load_shorts(p)); }
+template <class V> KGEN_INLINE void store_bfloats(void* p, V a) {
+  const V to_even = int_add(bit_and(shift_right<16>(a), V::bits(1)), V::bits(0x7fff));
+  store_shorts(p, shift_right<16>(select(is_nan(a), V::bits(0x7fc00000), int_add(a, to_even))));
 }
+KGEN_INLINE void load(F32& a, const BFloat* p) { load_bfloats(a, p); }
+KGEN_INLINE void store(BFloat* p, F32 a) { store_bfloats(p, a); }
 template <class V, class S> KGEN_INLINE void load(Pair<V>& a, const S* p) { load(a.low, p), load(a.high, p + V::lanes); }
 template <class V, class S> KGEN_INLINE void store(S* p, const Pair<V>& a) { store(p, a.low), store(p + V::lanes, a.high); }
 template <class V, class S> KGEN_INLINE void stream(S* p, const Pair<V>& a) { stream(p, a.low), stream(p + V::lanes, a.high); }

@@ -115,13 +115,22 @@ KGEN_INLINE M32 join(M64 low, M64 high) { return {__mmask16(low.v | high.v << 8)
 KGEN_INLINE __m256i load_256(const void* p) { return _mm256_loadu_si256(static_cast<const __m256i*>(p)); }
 KGEN_INLINE void store_256(void* p, __m256i a) { _mm256_storeu_si256(static_cast<__m256i*>(p), a); }
 KGEN_INLINE F32 load_shorts(const void* p) { return F32::from(_mm512_cvtepu16_epi32(load_256(p))); }
-KGEN_INLINE void store_shorts(void* p, F32 a) { store_256(p, _mm512_cvtepi32_epi16(a.integers())); }
 KGEN_INLINE void load(F32& a, const Half* p) { a = _mm512_cvtph_ps(load_256(p)); }
 KGEN_INLINE void store(Half* p, F32 a) { store_256(p, _mm512_maskz_cvtps_ph(0xffff, a.v, _MM_FROUND_TO_NEAREST_INT)); }
-// One permute does the work of a shift and a narrowing store. In assembly, callers need not enable AVX-512 BW.
-KGEN_INLINE void store_upper_halves(void* p, F32 a) {
+
+// bfloat16 in few operations. The permutes are in assembly, so that callers need not enable AVX-512 BW.
+KGEN_INLINE void load_bfloats(F32& a, const void* p) {
+  const __m512i zero = _mm512_setzero_si512(), shorts = _mm512_castsi256_si512(load_256(p));
+  const __m512i places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  __m512i order = _mm512_or_si512(_mm512_slli_epi32(places, 16), _mm512_set1_epi32(32));  // 32 is a zero
+  KGEN_ASM(order = _mm512_permutex2var_epi16(shorts, order, zero), "vpermi2w {%2, %1, %0|%0, %1, %2}" : "+v"(order) : "v"(shorts), "v"(zero));
+  a = F32::from(order);
+}
+KGEN_INLINE void store_bfloats(void* p, F32 a) {
   const __m512i odd = _mm512_castsi256_si512(_mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31));
-  __m512i halves;
-  KGEN_ASM(halves = _mm512_permutexvar_epi16(odd, a.integers()), "vpermw {%2, %1, %0|%0, %1, %2}" : "=v"(halves) : "v"(odd), "v"(a.v));
-  store_256(p, _mm512_castsi512_si256(halves));
+  __m512i bits = F32(_mm512_fixupimm_ps(a.v, a.v, _mm512_set1_epi32(0x33), 0)).integers();  // the default NaN for any
+  bits = _mm512_ternarylogic_epi32(bits, _mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1), 0xf8);  // an odd tie goes up
+  bits = _mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff));
+  KGEN_ASM(bits = _mm512_permutexvar_epi16(odd, bits), "vpermw {%0, %1, %0|%0, %1, %0}" : "+v"(bits) : "v"(odd));
+  store_256(p, _mm512_castsi512_si256(bits));
 }
