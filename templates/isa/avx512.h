@@ -121,7 +121,7 @@ KGEN_INLINE void store(Half* p, F32 a) { store_256(p, _mm512_maskz_cvtps_ph(0xff
 // bfloat16 in few operations. The permutes are in assembly, so that callers need not enable AVX-512 BW.
 KGEN_INLINE void load_bfloats(F32& a, const void* p) {
   const __m512i zero = _mm512_setzero_si512(), shorts = _mm512_castsi256_si512(load_256(p));
-  const __m512i places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  const __m512i places = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
   __m512i order = _mm512_or_si512(_mm512_slli_epi32(places, 16), _mm512_set1_epi32(32));  // 32 is a zero
   KGEN_ASM(order = _mm512_permutex2var_epi16(shorts, order, zero), "vpermi2w {%2, %1, %0|%0, %1, %2}" : "+v"(order) : "v"(shorts), "v"(zero));
   a = F32::from(order);
