@@ -81,7 +81,11 @@ struct F64 {
   template <size_t N> KGEN_INLINE V permute(const T* table, V index) { \
     const auto low = _mm512_loadu_##ps(table); \
     if constexpr (N <= V::lanes) return _mm512_permutexvar_##ps(index.integers(), low); \
-    else return _mm512_permutex2var_##ps(low, index.integers(), _mm512_loadu_##ps(table + V::lanes)); \
+    else { \
+      auto high = _mm512_loadu_##ps(table + V::lanes); \
+      KGEN_ASM((void)0, "" : "+v"(high)); /* or GCC may load both halves again for every vector */ \
+      return _mm512_permutex2var_##ps(low, index.integers(), high); \
+    } \
   } \
   KGEN_INLINE size_t packed(M m) { return size_t(KGEN_POPCOUNT(m.v)); } \
   KGEN_INLINE void pack(T* queue, M m, V a) { _mm512_storeu_##ps(queue, _mm512_mask_compress_##ps(a.v, m.v, a.v)); } \
