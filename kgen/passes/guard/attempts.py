@@ -27,7 +27,7 @@ from kgen.wide.last_resort import Goal, Problem
 
 _MOST_OPERANDS = 8  # a larger system is not worth a second analysis
 _TIGHT = 32  # units; below this, every rounding counts
-_SPARE_BITS = 19, 10  # of float64's, when it works for float32: under a loose and under a tight bound
+_SPARE_BITS = 16, 10  # of float64's, when it works for float32: under a loose and under a tight bound
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,7 @@ from kgen.targets.machine import Machine
 _POINTS = 256
 _SELDOM = 0.03  # no excuse is worth weighing for such a share of the lanes
 _CHOICES = Excuses.ZEROS, Excuses.LEVERS, Excuses.LEVERS | Excuses.DRIFT, Excuses.ALL
-# In operations: to queue a vector's worth of lanes, and to visit a vector that has any.
-_QUEUE, _DIRTY = 10, 20
+_QUEUE = 6  # operations for each array, in a vector of which any lane is queued
 _WIDER = 2.2  # the cost of working in float64, over that of float32
 
 
@@ -71,8 +70,8 @@ def screening(
     if m.target.is_scalar:  # its second tier only weighs the excuses
         costs = [own + share * work[-1] + queued[-1] * wider for own, share in zip(work, queued, strict=True)]
     else:
-        again = _QUEUE + (wider if is_narrow else work[-1])
-        dirty = [_DIRTY * (1 - (1 - share) ** m.target.lanes(m.dtype)) for share in queued]
+        again, visit = wider if is_narrow else work[-1], _QUEUE * (len(ranges) + len(values))
+        dirty = [visit * (1 - (1 - share) ** m.target.lanes(m.dtype)) for share in queued]
         costs = [own + each + share * again for own, each, share in zip(work, dirty, queued, strict=True)]
     return Screening(masks[costs.index(min(costs))], min(costs) > wider)
 
