@@ -32,8 +32,9 @@ from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
 
 # These decide how much is proved and how fast, and never whether a proof holds.
-_TERMS = {32: 14, 64: 28}
-_BITS, _FAR_BITS = 192, 1200
+_TERMS = {32: 18, 64: 36}
+_BITS, _MARK_BITS, _FAR_BITS = 128, 192, 1200
+_TAIL = 1  # beyond this, growth that cancels may blunt a model
 _FAR = 2.0**20  # a claim that reaches beyond this is tried in cells of many binades
 _NEGLIGIBLE = 1 / 32  # of a unit: a remainder above this has its cell split
 _MOST_CELLS = 600
@@ -121,6 +122,8 @@ class Modeller:
     ) -> None:
         self._function, self._fit, self._contract, self._marks = function, fit, contract, marks
         self._dtype, self._effort = contract.dtype, effort
+        self._served: dict[int, list[int]] = {-1: [], 0: [], 1: []}  # by side: the spellings that did
+        self._attempts = 0
 
     def models(self, low: Floats, high: Floats, parameters: Mapping[str, Floats]) -> Models:
         special = any(node.op is Op.CALL and node.value.in_units for node in walk([self._function]))
@@ -163,18 +166,19 @@ class Modeller:
         marks = [x for x in (beside(low, -1, self._dtype), beside(high, 1, self._dtype)) if x in self._marks]
         centre = min(marks, key=abs, default=low / 2 + high / 2)
         cell = Model(low, high, centre, max(centre - low, high - centre, self._dtype.tiny))
-        terms, side = _TERMS[self._dtype.bits] + 2 * bool(marks), (low > 24) - (high < -24)
+        terms, side = _TERMS[self._dtype.bits] + 2 * bool(marks), (low > _TAIL) - (high < -_TAIL)
         model, excess = Model(low, high), math.inf
-        with balls.precision(_BITS):
+        with balls.precision(_MARK_BITS if marks or max(-low, high) < 2.0**-8 else _BITS):
             ctx.cap = max(ctx.cap, terms)
             expansion = Expansion(centre, low, high, terms, others)
-            for outwards in dict.fromkeys([side, 0]):  # in a tail, growth that cancels would blunt the model
+            for outwards in self._spellings(side):
                 with suppress(NotSmoothError):
                     found, unit = self._taylor(expansion, cell, outwards)
                     if found.remainder / unit / _NEGLIGIBLE < excess:
                         model, excess = found, found.remainder / unit / _NEGLIGIBLE
                     plainly_off = found.terms and abs(found.terms[0]) > 2 * self._contract.bound * unit
                     if excess <= 1 or (plainly_off and not marks and not outwards):
+                        self._served[side].append(outwards)
                         return model, []
             if excess == math.inf:
                 inside = {"x": [arb(low / 3 + high / 1.5)]}
@@ -182,6 +186,14 @@ class Modeller:
                     return model, []
         parts = min(2 + math.frexp(excess)[1] // (1 + model.order), 4) if excess < math.inf else 3
         return model, [low + (high - low) / parts * part for part in range(1, parts)]
+
+    def _spellings(self, side: int) -> list[int]:
+        """With the growth on that side taken out, and as written. Where one keeps serving, it goes alone."""
+        self._attempts += 1
+        served = self._served[side][-4:]
+        if len(served) == 4 and len(set(served)) == 1 and self._attempts % 4:
+            return served[:1]
+        return list(dict.fromkeys([*served[-1:], side, 0]))
 
     def _taylor(self, expansion: Expansion, cell: Model, side: int) -> tuple[Model, float]:
         """Also about the unit at the centre, to judge the remainder by. On a `side`, growth is taken out."""

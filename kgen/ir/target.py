@@ -19,9 +19,10 @@ class Costs:
     square_root: float = 8
     double: float = 2  # how many times as much a step in float64 costs, in a float32 kernel
     spill: float = 0  # for each register of tables beyond a third of all registers
-    chain: float = 0.36  # at least, for each cycle of a dependency chain
+    chain: float = 0.25  # at least, for each cycle of a dependency chain
 
     vectors_per_branch: int = 4
+    branch: float = 1  # how many times as much each step of a short rare path costs
     misprediction: float = 8
     restart: float = 24  # cycles of the chain that a mispredicted branch loses
     queue: float = 2  # having a long rare path, whose lanes are queued

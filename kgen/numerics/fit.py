@@ -78,14 +78,25 @@ def least_squares(
     return coefficients, errors.max(axis=-1)
 
 
-def errors_by_length(t: Floats, value: Floats, weight: Floats, powers: Sequence[int]) -> Floats:
-    """The worst weighted error, before rounding, with the first 1, 2, ... of `powers`, on a new axis."""
-    scale, reach = _power_of_two(weight), _power_of_two(t)
-    rest, errors = weight / scale * value, []
-    for direction in _orthonormalize([weight / scale * _power(t / reach, power) for power in powers])[0]:
-        rest = _project(rest, [direction])[1]
-        errors.append(np.abs(rest * scale).max(axis=-1))
-    return np.array(errors)
+def errors_by_length(t: Floats, value: Floats, weight: Floats, powers: range) -> Floats:
+    """The worst weighted error, before rounding, with the first 1, 2, ... of `powers`, on a new axis.
+
+    The orthogonal polynomials come from Stieltjes' recurrence, in which each needs only the two before it.
+    """
+    scale, t = _power_of_two(weight), t / _power_of_two(t)
+    rest, column, step = (
+        weight / scale * value,
+        weight / scale * _power(t, powers.start),
+        _power(t, powers.step),
+    )
+    basis, rests = list[Floats](), []
+    for _ in powers:
+        column = _project(column, basis[-2:])[1]
+        basis.append(column / np.maximum(np.sqrt((column * column).sum(axis=-1, keepdims=True)), 1e-300))
+        rest, column = _project(rest, basis[-1:])[1], basis[-1] * step
+        rests.append(rest)
+    errors: Floats = np.abs(np.array(rests) * scale).max(axis=-1)
+    return errors
 
 
 def _power_of_two(values: Floats) -> Floats:

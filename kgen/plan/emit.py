@@ -19,6 +19,7 @@ from kgen.plan.plan import Interval, Plan
 from kgen.targets.cost import operations
 from kgen.targets.machine import Machine
 
+EVERYDAY = 11  # inputs up to this size are common
 _FAR = 40  # beyond this on both sides, one comparison of abs(x) serves for two
 _SELECTED = 3  # operations; a longer method on a rare path gets a branch of its own
 
@@ -71,21 +72,18 @@ class _Emitter:
         # Where the method ends on exactly the constant that follows it, clamping the input will do.
         clamped = [each for each in inline if each not in past and self._continues(method, each)]
         x = reduce(self._held_short_of, clamped, x)
+        selected = [each for each in inline if each not in past + clamped]
+        x = reduce(self._held_short_of, filter(partial(self._underflows, method), selected), x)
+        if isinstance(method, Rational) and method.shape.envelope:  # or its powers would overflow
+            rare = [each for each in self.others if not each.inline]
+            low = method.span.low if any(each.high < method.span.low for each in rare) else -math.inf
+            high = method.span.high if any(each.low > method.span.high for each in rare) else math.inf
+            x = replace(self.m, ranges={}).clamp(x, low, high)
         if isinstance(method, Table):
-            # Past its end a tail falls on, into the slow subnormal numbers.
-            falling = [
-                each for each in inline if method.tails and each not in past and self._level(each) == 0
-            ]
-            x = reduce(self._held_short_of, filter(partial(self._underflows, method), falling), x)
             y = method.kernel(x, self.m, lambda y: self._selected(past, y))
         else:
-            if isinstance(method, Rational) and method.shape.envelope:  # it would overflow and underflow
-                reached = [each for each in self.others if not each.inline]
-                low = method.span.low if any(each.high < method.span.low for each in reached) else -math.inf
-                high = method.span.high if any(each.low > method.span.high for each in reached) else math.inf
-                x = replace(self.m, ranges={}).clamp(x, low, high)
             y = method.kernel(x, self.m)
-        return self._selected([each for each in inline if each not in past + clamped], y)
+        return self._selected(selected, y)
 
     def with_rare_paths(self, usual: Node) -> Node:
         rare = [each for each in self.others if not each.inline]
@@ -167,10 +165,15 @@ class _Emitter:
         level = _kernel(end.method, self.x, self.m).number if math.isinf(end.low + end.high) else None
         return None if level is None else float(level)
 
-    def _underflows(self, table: Table, end: Interval) -> bool:
-        piece = table.pieces[-1 if end.high == math.inf else 0]
-        edge = piece.high if end.high == math.inf else piece.low
-        return not abs(self._at(table, edge * 0.99 + piece.centre * 0.01)) >= self.m.dtype.tiny
+    def _underflows(self, method: Provable, end: Interval) -> bool:
+        """Whether the method falls on past an end of 0, into the slow subnormal numbers."""
+        if self._level(end) != 0:
+            return False
+        if not isinstance(method, Table):
+            return abs(self._edge(end)) < EVERYDAY
+        piece = method.pieces[-1 if end.high == math.inf else 0]
+        edge = 0.99 * (piece.high if end.high == math.inf else piece.low) + 0.01 * piece.centre
+        return bool(method.tails) and not abs(self._at(method, edge)) >= self.m.dtype.tiny
 
     def _at(self, method: Provable, x: float) -> float:
         return _value(method.kernel(var("x", self.m.dtype), self.m), x, self.m)

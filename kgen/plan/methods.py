@@ -171,7 +171,7 @@ class Table:
         starts, ends = self._reaches(m).T
         starts[0], ends[-1] = low, high
         starts, ends = np.maximum(starts, low), np.minimum(ends, high)
-        centres, used = np.array([each.centre for each in self.pieces]), starts <= ends
+        centres, used = np.array([each.centre for each in self.pieces], float), starts <= ends
         terms, extras = _columns("c", self.coefficients), _columns("q", self.tails.rows if self.tails else ())
         x = var("x", m.dtype)
         t, steep = x - var("centre", m.dtype), np.any([0 * centres, *extras.values()], axis=0)

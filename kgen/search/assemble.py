@@ -13,6 +13,7 @@ from kgen.ir.dtypes import FLOAT32
 from kgen.ir.graph import walk
 from kgen.ir.ops import Op
 from kgen.numerics.floats import beside
+from kgen.plan.emit import EVERYDAY
 from kgen.plan.methods import Direct
 from kgen.plan.plan import Interval, Plan
 from kgen.plan.symmetry import Symmetry
@@ -68,13 +69,30 @@ class Line:
 
     def direct_plans(self) -> Iterator[Plan]:
         """The formula step by step, quick and careful. Its waves may have exact angles up to some reach."""
+        careful = replace(self.direct, relaxed=False)
+        methods = [self.direct, careful]
         if self._reach:
             near = self.within(self._reach)
-            yield from map(self._everywhere, (near, replace(near, relaxed=False)))
-        else:
-            yield self._everywhere(self.direct)
-        if not (self._reach and self._rounds_angles):
-            yield self._everywhere(replace(self.direct, relaxed=False))
+            methods = [careful] * (not self._rounds_angles) + [near, replace(near, relaxed=False)]
+        for plan in map(self._everywhere, methods):
+            for end in self._underflowing_ends:
+                plan = plan.with_interval(end.interval(end.start, inline=True), self.survey.m.dtype)
+            yield plan
+
+    @cached_property
+    def _underflowing_ends(self) -> list[End]:
+        """Those of 0 that everyday inputs reach, where the formula would meet slow subnormal numbers."""
+        survey = self.survey
+        if survey.contract.plain or survey.contract.inner or survey.contract.tolerance:
+            return []
+        everyday = survey.within(-EVERYDAY, EVERYDAY)
+        sizes, x = np.abs(survey.samples.value[everyday]), survey.x[everyday]
+        ends = (
+            self.ends.values()
+            if ((sizes > 0) & (sizes < survey.m.dtype.tiny) & (np.abs(x) > 0.01)).any()
+            else ()
+        )
+        return [end for end in ends if end.constant == 0 and 0.01 < abs(end.start) < EVERYDAY]
 
     def _everywhere(self, method: Direct) -> Plan:
         """The method on all its span. Past the reach of its waves comes an end, or else a slower method."""

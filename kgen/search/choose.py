@@ -29,7 +29,8 @@ _AS_FAST_AS_A_COPY = 3.5
 _CHEAPEST_FIT = 8
 _MIRRORING_COST = 1.2
 _MOST_BUILT = 3  # cores, and as many again if proofs fail
-_MOST_BUILT_FOR_LATENCY = 8  # the estimates are poor there
+_MOST_BUILT_IF_MISLED = 8  # for latency, or where the estimates turn out to be too low
+_MISLED = 1.25
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class _Search:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.traffic, self.line = survey, Traffic(survey), Line(survey)
         self._built = self._failures = 0
-        self._found = False
+        self._found, self._cheapest_built = False, math.inf
+        self._doubts: dict[Line, float] = {}  # the worst of the formula that was last tried on each line
 
     @property
     def _gave_up(self) -> bool:
@@ -103,7 +105,11 @@ class _Search:
         method = plan.usual
         assert isinstance(method, Direct)
         x, errors = self.survey.doubts(method, method.span.low, method.span.high)
-        fallback = method if len(plan.intervals) == 1 else line.rare
+        worst = float(errors.max(initial=0))
+        if worst > 0.9 * self._doubts.get(line, math.inf) and not self.survey.reference.periodic:
+            return  # these expansions are no better than the cheaper ones
+        self._doubts[line] = worst
+        fallback = method if method.span == line.direct.span else line.rare
         doubted, remedies = x[errors > self.survey.contract.bound], Remedies(line, self.traffic, fallback)
         if doubted.size and not self.survey.certifier.promises(method):
             cost += remedies.surcharge(float(self.traffic.mean(self.traffic.mass(doubted, doubted)).sum()))
@@ -115,16 +121,15 @@ class _Search:
 
     def _cores(self, family: Callable[[], Ranked], line: Line) -> Iterator[_Candidate]:
         for estimate, core in () if self._gave_up else family():
-            yield estimate + _MIRRORING_COST * bool(line.symmetry), partial(self._build, core, line)
+            yield estimate + _MIRRORING_COST * bool(line.symmetry), partial(self._build, core, line, estimate)
 
-    def _build(self, core: Core, line: Line) -> Iterator[_Candidate]:
-        most = (_MOST_BUILT_FOR_LATENCY if self.survey.m.latency else _MOST_BUILT) + min(
-            self._failures, _MOST_BUILT
-        )
+    def _build(self, core: Core, line: Line, estimate: float) -> Iterator[_Candidate]:
+        misled = self.survey.m.latency or self._cheapest_built > _MISLED * estimate
+        most = (_MOST_BUILT_IF_MISLED if misled else _MOST_BUILT) + min(self._failures, _MOST_BUILT)
         if self._built < most and not self._gave_up and (plan := line.around(core)):
-            self._built += 1
-            attempts = Remedies(line, self.traffic, line.rare).attempts(plan)
-            yield self.traffic.cost(plan, line.needs_remedy(plan)), partial(self._certify, attempts)
+            cost = self.traffic.cost(plan, line.needs_remedy(plan))
+            self._built, self._cheapest_built = self._built + 1, min(cost, self._cheapest_built)
+            yield cost, partial(self._certify, Remedies(line, self.traffic, line.rare).attempts(plan))
 
     def _certify(self, attempts: Iterator[tuple[Plan, list[Finding], float]]) -> Iterator[_Candidate]:
         """One attempt. Once the search has had its time, the cheapest plan is seen through."""

@@ -96,7 +96,7 @@ def _in_the_exponential(survey: Survey, span: Span, fading: Fading, top: float) 
         fitter, degrees = Fitter(survey, span, x, Shape(envelope, powers, envelope)), range(1, most)
         # Past the degree of an exact quotient the fit is singular, so the low ones are tried in turn.
         exact = next(filter(None, (fitter.fit(d - 1, d) for d in degrees[:_EXACT_DEGREES])), None)
-        if quotient := exact or fitter.least([(d - 1, d) for d in degrees[_EXACT_DEGREES:]]):
+        if quotient := exact or fitter.least([(d - 1, d) for d in degrees[_EXACT_DEGREES:]], doubtful=True):
             return [quotient, fitter.least([(d, 0) for d in range(2 * most)]) if top <= 0 else None]
     return []
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress, islice, product
+from itertools import compress, islice, product, takewhile
 from typing import TypeAlias
 
 import numpy as np
@@ -28,12 +28,12 @@ Ranked: TypeAlias = list[tuple[float, Core]]  # with estimates of their cost
 Layouts: TypeAlias = dict[Layout, Span]
 
 # In units of the formula's scale: where widely spread, spread and standard inputs become rare.
-_FAR, _MIDDLE, _NEAR = 17, 9, 3.9
+_FAR, _MIDDLE, _NEAR = 17.0, 9.0, 3.9
 # About the least that a core of each family costs, by the bits of the type.
 _LEAST_TABLE = {32: 8, 64: 22}
-_LEAST_FADING = {32: 16, 64: 16}
 _LEAST_QUOTIENT = {32: 16, 64: 26}
-_MOST_TRIALS = 5  # tables of each kind
+_LEAST_FADING = 16
+_MOST_TRIALS = 6  # tables of each kind
 _MOST_CORNERS = 3  # in one table
 
 
@@ -61,7 +61,7 @@ class Proposals:
         if tables:
             yield _LEAST_TABLE[dtype.bits] * (not loose), partial(self._tables, self._plain_layouts)
         yield _LEAST_QUOTIENT[dtype.bits] / (1 + loose), partial(self._quotients, root, even_or_odd)
-        yield _LEAST_FADING[dtype.bits], lambda: self._ranked(list(self.line.fading_cores(low, high, root)))
+        yield _LEAST_FADING, lambda: self._ranked(list(self.line.fading_cores(low, high, root)))
         if tables and 0 < len(self.corners) <= _MOST_CORNERS:
             yield _LEAST_TABLE[dtype.bits] + 6, partial(self._tables, self._split_layouts)
 
@@ -143,8 +143,9 @@ class Proposals:
         return [each for kind in kinds.values() for each in islice(kind.values(), _MOST_TRIALS)]
 
     def _quotients(self, root: int, even_or_odd: bool) -> Ranked:
-        found = (rational(self.survey, *span, root, even_or_odd) for span in self._spans(self.smooth))
-        return self._ranked(list(filter(None, found)))
+        """From the narrowest span outwards, until one is too wide for any."""
+        found = (rational(self.survey, *span, root, even_or_odd) for span in self._spans(self.smooth)[::-1])
+        return self._ranked(list(filter(None, takewhile(bool, found))))
 
     def _ranked(self, cores: Sequence[Core]) -> Ranked:
         """By the cost of each core with what lies around it, without building either."""
@@ -161,9 +162,8 @@ class Proposals:
             outside = twice * (
                 self.traffic.mass(edges, math.inf) if side > 0 else self.traffic.mass(-math.inf, edges)
             )
-            beyond = branch_cost(
-                outside, fast, line.direct_cost, line.direct_cost > 0.8 * LONGEST_INLINE_PATH, m
-            )
+            slow = min(line.direct_cost, _LEAST_FADING + 4) if side in line.fadings else line.direct_cost
+            beyond = branch_cost(outside, fast, slow, slow > LONGEST_INLINE_PATH, m)
             beyond += 1.2 * is_rare[:, None]
             if end := line.ends.get(side):
                 reached = side * (edges - end.start) >= 0

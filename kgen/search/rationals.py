@@ -60,9 +60,10 @@ class Fitter:
         self.x = x[x != 0]
         self.samples = survey.exact(self.x)
 
-    def least(self, degrees: Sequence[tuple[int, int]]) -> Quotient | None:
-        """By bisection, since the error falls as the degrees rise."""
-        best, first, last = None, 0, len(degrees)
+    def least(self, degrees: Sequence[tuple[int, int]], doubtful: bool = False) -> Quotient | None:
+        """By bisection, since the error falls as the degrees rise. If `doubtful`, the highest go first."""
+        best = self.fit(*degrees[-1]) if doubtful else None
+        first, last = 0, len(degrees) - 1 if best else 0 if doubtful else len(degrees)
         while first < last:
             middle = (first + last) // 2
             if found := self.fit(*degrees[middle]):
@@ -146,4 +147,4 @@ def rational(survey: Survey, low: float, high: float, root: int, squared: bool) 
     degrees = range(2, 4 + survey.m.dtype.bits // 7)
     x = (low + high) / 2 + (high - low) / 2 * chebyshev_points(5 * degrees[-1])
     shape = Shape(X * X if squared else X, range(root, root + 1))
-    return Fitter(survey, (low, high), x, shape).least([(d, d) for d in degrees])
+    return Fitter(survey, (low, high), x, shape).least([(d, d) for d in degrees], doubtful=True)

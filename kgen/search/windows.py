@@ -117,7 +117,7 @@ def windows(table: Polynomials, sizes: list[int], fades: bool) -> Iterator[Windo
         yield from (
             Window(table, rows, terms) for run in _runs(plain <= terms) for rows in _slices(run, sizes)
         )
-    for steep in _steep(table) if fades and len(plain) > 1 else ():
+    for steep in _steep(table, sizes) if fades and len(plain) > 1 else ():
         either = np.minimum(plain, steep.terms_needed)
         least = either[either <= most].astype(int)
         for terms in range(least.min(initial=most + 1), min(least.max(initial=0) + 2, most + 1)):
@@ -131,10 +131,14 @@ def windows(table: Polynomials, sizes: list[int], fades: bool) -> Iterator[Windo
                     )
 
 
-def _steep(table: Polynomials) -> Iterator[Steep]:
-    if table.grid.survey.m.dtype is FLOAT32:  # in float64 no root is flat enough
-        yield Rooted(table)
-    yield Tilted(table, 2)
+def _steep(table: Polynomials, sizes: list[int]) -> Iterator[Steep]:
+    """Only where some pieces need more terms than most. A tilt is costly, and must serve them all."""
+    needed = np.sort(table.terms_needed)
+    if needed[-1] > needed[len(needed) // 4] + 1 or needed[-1] == math.inf:
+        if table.grid.survey.m.dtype is FLOAT32:  # in float64 no root is flat enough
+            yield Rooted(table)
+        if len(needed) <= sizes[-1] and not table.power:
+            yield Tilted(table, 2)
 
 
 def _runs(holds: NDArray[np.bool_]) -> list[range]:

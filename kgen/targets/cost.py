@@ -32,6 +32,7 @@ _BITWISE = (
     Op.RARELY,
 )
 _SIMPLE = {Op.ADD, Op.SUB, Op.REDUCE, Op.MIN, Op.MAX, *_BITWISE, *CONDITIONS - {Op.TRUTH}}
+_VECTORS_PER_QUEUE = 256
 _LATENCY = {Op.VAR: 0, Op.CONST: 0, Op.DIV: 11, Op.SQRT: 15, Op.LOOKUP: 5} | dict.fromkeys(_BITWISE, 2)
 
 
@@ -84,10 +85,11 @@ def branch_cost(
     """What a rare path adds. A short one runs on whole vectors, and a long one reruns its lanes."""
     taken, costs = in_some_lane(chances, m), m.target.costs
     if not queued:
-        cost: Floats = costs.misprediction * np.minimum(taken, 1 - taken) + taken * slow
+        cost: Floats = costs.misprediction * np.minimum(taken, 1 - taken) + taken * costs.branch * slow
         return cost
     rerun = chances if m.target.register_bits > 128 else in_some_lane(chances, m, vectors=1)
-    return costs.queue + taken * costs.queueing + rerun * costs.rerun * (fast + slow)
+    queue = costs.queue * (1 + in_some_lane(chances, m, vectors=_VECTORS_PER_QUEUE))
+    return queue + taken * costs.queueing + rerun * costs.rerun * (fast + slow)
 
 
 def usual_path(root: Node, computed: frozenset[Node] = frozenset()) -> list[Node]:

@@ -18,7 +18,7 @@ AVX512 = Target(
     lacks=frozenset(),
     streams=True,
     needs=("AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX2", "FMA3", "F16C"),
-    costs=Costs(tables=((64, 0.7), (128, 0.8)), spill=0.75, queueing=18),
+    costs=Costs(tables=((64, 0.7), (128, 0.95)), division=3, spill=0.6, chain=0.28, branch=1.2, queueing=18),
     guard=_X86,
     header="immintrin.h",
     parts=("avx", "avx2", "avx512f", "avx512dq"),
