@@ -130,7 +130,9 @@ class _Packer:
             lanes, vectors = [None], [self._spread(place) for [place] in columns]
         else:  # the lanes of an operand that is in one vector already, or else the first few
             kept = ([p.lane for p in column] for column in columns if len({p.vector for p in column}) == 1)
-            lanes = next((each for each in kept if len(set(each)) == len(members)), range(len(members)))
+            lanes = next(
+                (each for each in kept if len(set(each) - {None}) == len(members)), range(len(members))
+            )
             vectors = [
                 self._assembled({lane or 0: place for lane, place in zip(lanes, column, strict=True)})
                 for column in columns

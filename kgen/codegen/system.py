@@ -11,22 +11,28 @@ from kgen.codegen.straight import Demand, straight
 from kgen.codegen.templating import render
 from kgen.codegen.unit import unit
 from kgen.ir.dtypes import FLOAT64
+from kgen.ir.graph import walk
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node, const, select
+from kgen.ir.ops import Op
+
+_ENTRY = 'extern "C" bool kgen_system(char* const* x, double* y)'
 
 
 def system_source(kernel: Kernel, heading: Heading) -> str:
     """Defines `kgen_system(pointers to inputs, outputs)`. It is false where the kernel is needed."""
     (outputs, demands), lanes = straight(kernel), kernel.target.lanes(FLOAT64)
-    places = pack([*outputs, *(mask for mask, _ in demands)], lanes)
+    roots = [*outputs, *(mask for mask, _ in demands)]
+    if any(node.op in (Op.RERUN, Op.TRUTH) for node in walk(roots)):  # some check fails at every input
+        return f"{_ENTRY} {{ return false; }}\n"
+    places = pack(roots, lanes)
     vectors = {vector: i for i, vector in enumerate(dict.fromkeys(places[y].vector for y in outputs))}
     packed = replace(kernel, outputs=(*vectors, _failures(demands, places, lanes)), labels={}, excuses={})
     found = [(vectors[places[y].vector], places[y].lane or 0) for y in outputs]
     function = vector_function(packed, "packed_kernel", heading)
     counts = {"inputs": len(kernel.inputs), "vectors": len(packed.outputs)}
     body = render("system.cpp.j2", function=function, places=found, lanes=lanes, **counts)
-    entry = f'extern "C" bool kgen_system(char* const* x, double* y) {{ return {kernel.target}::run(x, y); }}'
-    return unit({kernel.target: body}, entry)
+    return unit({kernel.target: body}, f"{_ENTRY} {{ return {kernel.target}::run(x, y); }}")
 
 
 def _failures(demands: Sequence[Demand], places: Mapping[Node, Place], lanes: int) -> Node:
