@@ -116,6 +116,23 @@ def test_float64_is_used_only_where_there_is_one(platform, has_float64):
     assert ("f64" in lowered.as_text()) == has_float64
 
 
+SEVERAL = {
+    "powers": (lambda x, a, b: (1 + a * x**5) / (1 + abs(b * x**4)), (1e10, 3, 2), 1.5e10),
+    "exponents": (lambda x, a: kgen.log(kgen.cosh(x + a) + kgen.exp(a)), (2000, 1), 2001 - math.log(2)),
+    "series": (lambda x, y: (kgen.sin(x) - kgen.sin(y)) / (x - y), (1.5, 1.5), math.cos(1.5)),
+    "a 0/0 that is compared": (lambda x, y: kgen.maximum(x, kgen.tanh(x - y) / (x - y)), (0.5, 0.5), 1),
+    "no limit": (lambda x, y: x * y / (x * x + y * y), (0, 0), math.nan),
+}
+
+
+@pytest.mark.parametrize(("formula", "point", "expected"), SEVERAL.values(), ids=SEVERAL)
+def test_each_repair_of_several_operands(formula, point, expected):
+    operands = [torch.tensor([float(x)]) for x in point]
+    with torch.no_grad():
+        (y,) = exported(kgen.activation(formula), *operands)(*operands)
+    assert y.item() == pytest.approx(expected, rel=2e-5, nan_ok=True)
+
+
 def test_limits_at_the_infinities_and_nan():
     x = torch.tensor([-math.inf, math.inf, math.nan])
     limits = {"rate": (0, math.inf), "langevin": (-1, 1), "serf": (0, math.inf), "softcap": (-30, 30)}

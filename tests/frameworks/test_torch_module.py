@@ -124,3 +124,13 @@ def test_parametrizations_and_functional_calls_reach_the_parameter():
 def test_mistakes_name_their_cause(action, error, cause):
     with pytest.raises(error, match=cause):
         action()
+
+
+def test_out_takes_tensors():
+    x = torch.linspace(-2, 2, 5, requires_grad=True)
+    y, own = torch.empty(5, dtype=torch.float64), x.detach().clone()
+    assert mish(x, out=y) is y and mish(own, out=own) is own
+    assert torch.equal(y, mish(x).double()) and torch.equal(own, mish(x))
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], mish.grad(x))
+    with pytest.raises(TypeError, match="cannot hold"):
+        mish(x, out=torch.empty(5, dtype=torch.int32))

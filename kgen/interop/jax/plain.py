@@ -18,7 +18,13 @@ from kgen.passes.plain.libraries import Library
 
 JAX = plain.Framework(
     libraries.JAX,
-    {Op.MIN: jnp.minimum, Op.MAX: jnp.maximum, Op.ISNAN: jnp.isnan, Op.SELECT: jnp.where},
+    {
+        Op.MIN: jnp.minimum,
+        Op.MAX: jnp.maximum,
+        Op.ISNAN: jnp.isnan,
+        Op.SELECT: jnp.where,
+        Op.DETACH: jax.lax.stop_gradient,
+    },
     {"clipped": jnp.clip},
     scalar=lambda number, dtype, like: jnp.asarray(number, dtype.name),
     widened=lambda x: x.astype(jnp.float64),

@@ -11,6 +11,7 @@ from kgen.ir.node import Node, select, var
 from kgen.ir.ops import Op
 from kgen.passes.plain import rewrites
 from kgen.passes.plain.autograd import COARSE_GRADIENTS
+from kgen.passes.plain.degrees import with_powers_apart
 from kgen.passes.plain.exponents import with_exponents_apart
 from kgen.passes.plain.judge import Exact, Judge
 from kgen.passes.plain.libraries import Library
@@ -54,6 +55,7 @@ class Forms:
         if len(self.output.operands) == 1:
             yield patched(self.usual, others, judge, setting)
         else:
+            forms.append(setting.spell(with_powers_apart(others[0])))
             regrouped = gather_parts(separate(self.output.body)), self._quick
             forms += [_with_patched_parts(each, setting, bool(judge.slopes)) for each in regrouped]
         for form in forms:
