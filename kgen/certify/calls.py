@@ -106,14 +106,14 @@ def accuracy(record: Function, dtype: DType, m: Machine, scaled: bool = False) -
     return found
 
 
-def promise(record: Function, m: Machine, plain: bool) -> float:
-    """The most that a call on exact arguments errs by: in ULP if `plain`, or else in units."""
+def promise(record: Function, m: Machine, bare: bool) -> float:
+    """The most that a call on exact arguments errs by: in ULP if `bare`, or else in units."""
     if record in _ACCURACIES or isinstance(record, Wave):
         ulps, _, shift = accuracy(record, m.dtype, m)
-        return min(ulps + shift, _OF_ANY) if not (plain and shift) else math.inf
+        return min(ulps, _OF_ANY) if not shift else math.inf if bare else ulps + shift
     if record.in_units:
-        return math.inf if plain else _OF_ANY * (2 if m.dtype is FLOAT64 else 1)
-    return math.inf if plain and m.relaxed else _OF_ANY
+        return math.inf if bare else _OF_ANY * (2 if m.dtype is FLOAT64 else 1)
+    return math.inf if bare and m.relaxed else _OF_ANY
 
 
 def placeholders(args: Sequence[Node]) -> tuple[Node, ...]:

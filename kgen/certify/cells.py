@@ -64,7 +64,10 @@ class Cells:
 
 
 class Prover:
-    """For one claim about `function`. If `identical`, the program is the function but for its rounding."""
+    """Bounds the error of one claim about `function`, and splits the cells that fail.
+
+    If `identical`, the claim's program is the function but for its rounding.
+    """
 
     def __init__(
         self,
@@ -164,9 +167,9 @@ class Prover:
         # The function's size, slope and elasticity are the fit's, less what the residual may take away.
         least, largest = found.value.least, np.minimum(found.value.largest, self._dtype.max)
         least = np.minimum(least, self._dtype.max)
-        gap = np.where(residual.relative, residual.size * largest, residual.size)
+        distance = np.where(residual.relative, residual.size * largest, residual.size)
         share = np.where(residual.relative | (residual.size == 0), residual.size, residual.size / least)
-        size = np.fmax(np.where(residual.relative, least * (1 - share), least - gap), residual.least)
+        size = np.fmax(np.where(residual.relative, least * (1 - share), least - distance), residual.least)
         slope = found.slope * np.where(residual.relative, 1 - share, 1)
         slope = np.fmax(slope - residual.slope * np.where(residual.relative, largest, 1), 0)
         tilt = np.where(
@@ -177,7 +180,7 @@ class Prover:
         unit = contract.unit(np.where(share == 0, size, down(size)), slope * ulp(x.least, self._dtype))
         per_value = np.fmax(relative_unit(contract, elasticity) * np.maximum(1 - share, 0), unit / largest)
         errors = np.fmin(
-            (found.absolute + gap) / unit, (found.relative + share) / per_value + found.underflow / unit
+            (found.absolute + distance) / unit, (found.relative + share) / per_value + found.underflow / unit
         )
         if program.number in (math.inf, -math.inf):  # the model has said whether the function overflows too
             errors = np.where(residual.size < 1, 0, np.inf)

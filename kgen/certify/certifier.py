@@ -17,6 +17,7 @@ from kgen.certify.cells import Cells, Prover
 from kgen.certify.contract import Contract
 from kgen.certify.effort import Effort
 from kgen.certify.points import Points
+from kgen.certify.reference import DOUBT
 from kgen.certify.residual import FEW
 from kgen.ir.dtypes import Floats
 from kgen.ir.evaluate import evaluate
@@ -61,7 +62,10 @@ class Finding:
 
 
 class Certifier:
-    """For a formula in `x`. `marks` are hints: floats at which it may have a corner or a 0/0."""
+    """Bounds a plan's error on each interval of a formula in `x`, and reports what stays open.
+
+    `marks` are hints: floats at which the formula may have a corner or a 0/0.
+    """
 
     def __init__(self, function: Node, m: Machine, contract: Contract, marks: Collection[float] = ()) -> None:
         self.function, self.m, self.contract = function, m, contract
@@ -142,7 +146,8 @@ class Certifier:
 
     def _enumerated(self, kernel: Node, x: Floats) -> Floats:
         (got,) = evaluate([kernel], {"x": x}, self.m.target)
-        return self.points.errors(x, got)
+        errors = self.points.errors(x, got)
+        return errors + DOUBT * (errors > 0)
 
     def _bounded(
         self,
@@ -190,7 +195,7 @@ class Certifier:
             or not all(exact)
         ):
             return None
-        error = calls.promise(call.value, replace(self.m, relaxed=method.relaxed), self.contract.plain)
+        error = calls.promise(call.value, replace(self.m, relaxed=method.relaxed), self.contract.bare)
         return error if error <= self.contract.bound else None
 
 

@@ -19,7 +19,7 @@ class Contract:
 
     dtype: DType
     order: int = 0  # of the derivative
-    plain: bool = False  # a bare function of the DSL, which is held to plain ULP
+    bare: bool = False  # one function of the DSL, which is held to ULP and not to units
     tolerance: float | None = None
     # For a factor of a larger formula: it may err by so many roundoffs of itself, and by so many times its
     # drift. The last item says whether the two add up.
@@ -31,7 +31,7 @@ class Contract:
     def value_bound(self) -> float:
         if self.several:
             return self.units or (64 if self.dtype is FLOAT32 else 2048)
-        return self.units or (4 if self.plain or self.dtype is FLOAT32 else 8)
+        return self.units or (4 if self.bare or self.dtype is FLOAT32 else 8)
 
     @property
     def bound(self) -> float:
@@ -57,7 +57,7 @@ class Contract:
             own = np.fmin(np.abs(value), self.dtype.max) * (roundoffs / self.bound * self.dtype.epsilon / 2)
             allowed: Floats = (np.add if adds_up else np.fmax)(own, np.fmax(drift, 0) * (drifts / self.bound))
             return np.fmax(allowed, self.floor)
-        unit = np.fmax(np.fmax(ulp(value, self.dtype), 0 if self.plain else drift), self.floor)
+        unit = np.fmax(np.fmax(ulp(value, self.dtype), 0 if self.bare else drift), self.floor)
         if self.tolerance is None:
             return unit
         allowed = np.fmax(np.abs(value), 1)

@@ -10,6 +10,7 @@ from flint import arb
 
 from kgen.certify import calls
 from kgen.certify.calls import Ends
+from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.numerics import balls
@@ -27,6 +28,15 @@ def ends(formula: Node, low: float, high: float) -> Ends | None:
         return None
 
 
+def is_continuous(formula: Node, low: Any, high: Any) -> bool:
+    """Whether it surely has no jump there: no staircase, and one arm of each choice all along."""
+    cell = _Cell(low, high)
+    try:
+        return all(cell.is_steady(node) for node in walk([formula]) if node.variables)
+    except UnboundedError:
+        return False
+
+
 class _Cell:
     def __init__(self, low: Any, high: Any) -> None:
         self._x, self._known = (arb(low), arb(high)), dict[Node, Ends]()
@@ -35,6 +45,14 @@ class _Cell:
         if node not in self._known:
             self._known[node] = self._step(node)
         return self._known[node]
+
+    def is_steady(self, node: Node) -> bool:
+        if node.op is Op.SELECT:
+            self._holds(node.args[0])
+        elif node.op is Op.CALL and node.value.jumps:
+            spelt = node.value.definition and node.value.definition(*node.args)
+            return bool(spelt) and is_continuous(spelt, *self._x)
+        return True
 
     def _step(self, node: Node) -> Ends:
         if node.op is Op.VAR:

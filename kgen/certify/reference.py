@@ -21,6 +21,7 @@ from kgen.numerics import balls
 from kgen.numerics.fit import with_excess
 
 _PRECISIONS = (128, 384, 1408, 5120)
+DOUBT = 2.0**-9  # the most that an exact value may be off, in units
 _STEPS_PER_ULP = 2**20  # slopes are differences over this fraction of an ULP
 SIGNS = (fn.sign, fn.copysign)  # these jump just once, where their last argument changes sign
 _BLUR = 4  # within this many ULP of a jump, either side will do
@@ -186,7 +187,7 @@ class Reference:
             drifts.append(np.where(np.isnan(drift), 0, drift))  # the step left the domain
             doubt = doubt + np.where(np.isnan(drift), 0, _radii(changes))
         unit = contract.unit(value, sum(map(np.abs, drifts), np.zeros_like(value)))
-        unit[~(doubt < unit / 512) | ~(np.abs(value) <= contract.dtype.max)] = np.inf
+        unit[~(doubt < DOUBT * unit) | ~(np.abs(value) <= contract.dtype.max)] = np.inf
         beyond = arb(contract.dtype.max) * 1.001
         for i in np.nonzero(~np.isfinite(unit))[0].tolist():
             if values[self.undefined][i]:

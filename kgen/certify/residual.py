@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from kgen.certify import far
 from kgen.certify.contract import Contract, ulp
 from kgen.certify.effort import Effort
-from kgen.certify.taylor import Expansion, Jet, NotSmoothError, factored
+from kgen.certify.taylor import Jet, NotSmoothError, TaylorSeries, factored
 from kgen.ir.dtypes import Floats
 from kgen.ir.graph import walk
 from kgen.ir.node import Node, const
@@ -170,10 +170,10 @@ class Modeller:
         model, excess = Model(low, high), math.inf
         with balls.precision(_MARK_BITS if marks or max(-low, high) < 2.0**-8 else _BITS):
             ctx.cap = max(ctx.cap, terms)
-            expansion = Expansion(centre, low, high, terms, others)
+            series = TaylorSeries(centre, low, high, terms, others)
             for outwards in self._spellings(side):
                 with suppress(NotSmoothError):
-                    found, unit = self._taylor(expansion, cell, outwards)
+                    found, unit = self._taylor(series, cell, outwards)
                     if found.remainder / unit / _NEGLIGIBLE < excess:
                         model, excess = found, found.remainder / unit / _NEGLIGIBLE
                     plainly_off = found.terms and abs(found.terms[0]) > 2 * self._contract.bound * unit
@@ -195,20 +195,20 @@ class Modeller:
             return served[:1]
         return list(dict.fromkeys([*served[-1:], side, 0]))
 
-    def _taylor(self, expansion: Expansion, cell: Model, side: int) -> tuple[Model, float]:
+    def _taylor(self, series: TaylorSeries, cell: Model, side: int) -> tuple[Model, float]:
         """Also about the unit at the centre, to judge the remainder by. On a `side`, growth is taken out."""
         as_ratio = bool(side and self._fit.variables == {"x"})
         written = (self._function / self._fit, const(1)) if as_ratio else (self._function, self._fit)
-        function, fit = expansion(_respelt(written[0], side) if side else written[0]), expansion(written[1])
-        residual = expansion.add(function, fit, operator.sub)
+        function, fit = series(_respelt(written[0], side) if side else written[0]), series(written[1])
+        residual = series.add(function, fit, operator.sub)
         relative = as_ratio or (cell.centre == 0 and factored(residual).power >= factored(fit).power != 0)
         if relative:
-            residual = residual if as_ratio else expansion.divide(factored(residual), fit)
+            residual = residual if as_ratio else series.divide(factored(residual), fit)
             unit = float(relative_unit(self._contract, np.zeros(())))
         else:
-            function = expansion.with_power(function, 0)
+            function = series.with_power(function, 0)
             unit = self._unit(function.at[0], function.at[1], cell.centre)
-        at, over, _ = expansion.with_power(residual, 0)
+        at, over, _ = series.with_power(residual, 0)
         order = min(at.prec, over.prec) - 1
         scaled = [term * power for term, power in zip(at.coeffs(), _powers(cell.radius, order), strict=False)]
         remainder = float(abs(over[order] * arb(cell.radius) ** order).upper()) if order > 0 else math.nan
@@ -247,7 +247,8 @@ class Modeller:
                     value
                 ) <= allowed:
                     return cell._replace(remainder=float(most), relative=True), []
-                if (most := _largest(_slope(function - fit), low, high, allowed / size)) * size <= allowed:
+                most = _largest(_slope(function - fit), low, high, allowed / size)
+                if most * size <= allowed and far.is_continuous(function - fit, low, high):
                     radius, doubt = abs(outer - inner), float(error.rad())
                     return Model(
                         low, high, inner, radius, (float(error),), float(most * radius), 1, False, doubt

@@ -28,7 +28,7 @@ class Jet(NamedTuple):
     power: int = 0
 
 
-class Expansion:
+class TaylorSeries:
     """Formulas in `x` about `centre`, for x from `low` to `high`. The cell may lie just beside its centre."""
 
     def __init__(

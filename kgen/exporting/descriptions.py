@@ -64,5 +64,5 @@ def _bound(request: Request) -> str:
     ]
     if not all(each.promised for each in contracts):
         return "no bound"
-    unit = "ULP" if all(each.plain for each in contracts) else "units"
+    unit = "ULP" if all(each.bare for each in contracts) else "units"
     return f"{max(each.bound for each in contracts):g} {unit}"

@@ -107,7 +107,7 @@ class Subroutine:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The worst error that was measured in one output."""
+    """The worst error of one output: measured by a check, or bounded by a proof."""
 
     output: str  # "value", "d/dx", ...
     error: float
@@ -133,4 +133,7 @@ class Report:
     verdicts: tuple[Verdict, ...]
 
     def __str__(self) -> str:
-        return "\n".join([*self.notes, *map(str, self.verdicts)])
+        proved = [
+            f"{each.output}: at most {each.error:.3g} units where it is proved" for each in self.verdicts
+        ]
+        return "\n".join([*self.notes, *proved])

@@ -10,7 +10,10 @@ from kgen.ir.ops import Op
 
 @dataclass(frozen=True)
 class Costs:
-    """All that targets/cost.py knows of a processor. The unit is the throughput cost of an FMA."""
+    """All that is known of a processor's speed. The unit is the throughput cost of an FMA.
+
+    A pair is for float32 and for float64. The records in kgen.targets say where they differ from this.
+    """
 
     tables: tuple[tuple[int, float], ...]  # those worth trying: at most this many bytes, and a lookup
     simple: float = 0.75  # a sum, a minimum, a select or an operation on bits
@@ -28,6 +31,24 @@ class Costs:
     queue: float = 2  # having a long rare path, whose lanes are queued
     queueing: float = 6  # setting a vector's rare lanes aside, and putting them back
     rerun: float = 2  # how many times as much each step of a queued lane costs
+
+    # What the search expects of things that it has not built yet.
+    copy: float = 3.5  # below this, memory is the limit
+    least_table: tuple[float, float] = 8, 22
+    least_quotient: tuple[float, float] = 16, 26
+    least_fading: float = 16  # a quotient in an exponential
+    least_remedy: float = 12
+    splitting: float = 6  # a table's pieces at corners
+    mirroring: float = 1.2
+    exp2: tuple[float, float] = 10, 15
+    end: float = 4  # the most for one that is computed for every input and selected
+    stopping: float = 3  # a clamp, a comparison and a select
+
+    # The guarded path.
+    guard: float = 1.5  # the comparison that leads to it
+    guarded: tuple[float, float] = 4, 50  # how many times as much a formula costs there
+    all_double: float = 2.2  # how many times as much a float32 kernel costs if it works in float64
+    queued_array: float = 6  # for each array, in a vector of which any lane is queued
 
 
 @dataclass(frozen=True, repr=False)

@@ -39,7 +39,7 @@ def lower_univariate(function: Node, argument: Node, m: Machine, contract: Contr
         return None
     if any(node.op is Op.CALL and node.value in NOT_WORTH_A_FIT for node in walk([function])):
         return None
-    choice = _chosen(function, Machine(m.dtype, m.target, m.latency, relaxed=not contract.plain), contract)
+    choice = _chosen(function, Machine(m.dtype, m.target, m.latency, relaxed=not contract.bare), contract)
     plan, findings, x = choice.plan, choice.findings, var("x", m.dtype)
     needs_guard = any(isinstance(each.method, Guarded) for each in plan.intervals)
     own, unproved = replace(m, ranges={}, labels={}), None

@@ -43,11 +43,11 @@ def prepared(formula: Node, names: Sequence[str], request: Request) -> tuple[Nod
 def contract_of(formula: Node, names: Sequence[str], request: Request) -> Contract:
     original = attach(bind(in_type(formula, request.dtype), request.constants))
     is_bare = not names and original.op is Op.CALL and [arg.op for arg in original.args] == [Op.VAR]
-    plain, several = is_bare and not original.value.in_units, len(original.variables) > 1
+    in_ulp, several = is_bare and not original.value.in_units, len(original.variables) > 1
     return Contract(
         request.dtype,
         len(names),
-        plain,
+        in_ulp,
         request.tolerance,
         units=request.units and request.units[request.dtype.bits == 64],
         several=several,

@@ -24,7 +24,7 @@ def unsearched(request: Request) -> set[Node]:
     own = [
         formula
         for formula, each in contracts.items()
-        if formula.variables and not (each.several or each.plain)
+        if formula.variables and not (each.several or each.bare)
     ]
     if len(set(map(_in_x, own))) > _MOST_SEARCHES:
         return set(own)

@@ -152,7 +152,7 @@ class Table:
     coefficients: tuple[tuple[float, ...], ...]  # for each piece, in the distance from its centre
     power: int = 0
     tails: Tails | None = None
-    level: range = range(0)  # a run of pieces that need no factor. If there is one, that is on a rare path
+    unfactored: range = range(0)  # pieces that need no factor. If any, the factor is on a rare path
     bounds: Range = _ANY  # the result is clamped to these
 
     def __str__(self) -> str:
@@ -178,7 +178,7 @@ class Table:
         y = m.polynomial(t, [var(name, m.dtype) for name in terms])
         programs = [(used & ~steep, self._times_x(y, x))]
         if self.tails:
-            if steep[self.level].any() or not self.tails.serves(
+            if steep[self.unfactored].any() or not self.tails.serves(
                 np.maximum(centres - starts, ends - centres) * used
             ):
                 return []
@@ -206,7 +206,7 @@ class Table:
         factor = realize(self.tails.factor(y, t, self._looked_up(self.tails.rows, index, m), m), m)
         steep = self._times_x(y, x) * m.label(factor, "the factor for a steep tail, or else 1")
         steep = m.clamp(steep, self.bounds.low, self.bounds.high)
-        if not self.level:
+        if not self.unfactored:
             return steep
         low, high = self._usual(m)
         tests = [x <= low] * (low > -math.inf) + [x >= high] * (high < math.inf)
@@ -218,10 +218,10 @@ class Table:
         return high <= first > -math.inf or low >= last < math.inf
 
     def _usual(self, m: Machine) -> tuple[float, float]:
-        """Only level pieces get inputs from between these floats."""
-        reaches, level = self._reaches(m), self.level or range(len(self.pieces))
-        low = reaches[level.start - 1, 1] if level.start else -math.inf
-        high = reaches[level.stop, 0] if level.stop < len(reaches) else math.inf
+        """Only pieces with no factor get inputs from between these floats."""
+        reaches, usual = self._reaches(m), self.unfactored or range(len(self.pieces))
+        low = reaches[usual.start - 1, 1] if usual.start else -math.inf
+        high = reaches[usual.stop, 0] if usual.stop < len(reaches) else math.inf
         return m.dtype.round(float(low)), m.dtype.round(float(high))
 
     def _reaches(self, m: Machine) -> Floats:

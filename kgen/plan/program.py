@@ -1,7 +1,7 @@
 """Programs: typed graphs in which each step rounds once, and functions are still calls.
 
 A kernel's bit tricks hide what it computes, and a formula does not say where it is rounded. A program says
-both. The certifier reads it, and `realize` turns the very same graph into machine operations.
+both. The certifier reads it, and `realize` turns it into machine operations.
 """
 
 from fractions import Fraction

@@ -23,7 +23,7 @@ MOST_TILT = 125  # powers of 2, either way. They are normal numbers, and so need
 
 
 @dataclass(frozen=True)
-class Roots:
+class NinthRoots:
     """The polynomial is a root of the function, and the factor is the rest of its power.
 
     That takes few operations and magnifies their rounding, which the unit allows for far from 0.
@@ -59,4 +59,4 @@ class Tilts:
         return bool((reach * reduce(lambda total, size: total * reach + size, sizes) < MOST_TILT - 1).all())
 
 
-Tails: TypeAlias = Roots | Tilts
+Tails: TypeAlias = NinthRoots | Tilts

@@ -26,8 +26,6 @@ from kgen.search.windows import Window
 
 Core: TypeAlias = Window | Quotient
 
-_STOPPING_COST = 3  # of a clamp, a comparison and a select
-
 
 class Line:
     """The inputs that are computed: all of them or, by `symmetry`, those of one sign."""
@@ -83,7 +81,7 @@ class Line:
     def _underflowing_ends(self) -> list[End]:
         """Those of 0 that everyday inputs reach, where the formula would meet slow subnormal numbers."""
         survey = self.survey
-        if survey.contract.plain or survey.contract.inner or survey.contract.tolerance:
+        if survey.contract.bare or survey.contract.inner or survey.contract.tolerance:
             return []
         everyday = survey.within(-EVERYDAY, EVERYDAY)
         sizes, x = np.abs(survey.samples.value[everyday]), survey.x[everyday]
@@ -117,7 +115,7 @@ class Line:
             yield from decays(self.survey, fading, outer, inner, root) if side * inner < side * outer else ()
 
     def around(self, core: Core) -> Plan | None:
-        """None if the core misses at a sample, or is unlikely to be proved."""
+        """The plan of a core and its ends. None if it misses at a sample, or is unlikely to be proved."""
         survey, (low, high), method = self.survey, core.span, core.method()
         if method is None or survey.errors(method, survey.within(low, high)).max() > survey.contract.bound:
             return None
@@ -164,8 +162,9 @@ class Line:
                 if fading and fading.reach(survey, end.start) == end.start
                 else []
             )
-            tail = next((fit.method() for fit in fits if fit.cost + _STOPPING_COST < self.direct_cost), None)
+            most = self.direct_cost - survey.m.target.costs.stopping
+            tail = next((fit.method() for fit in fits if fit.cost < most), None)
             if tail:
                 yield Interval(min(first, end.start), max(first, end.start), tail)
-            if tail or not (survey.contract.plain or survey.contract.inner):  # subnormal numbers are slow
+            if tail or not (survey.contract.bare or survey.contract.inner):  # subnormal numbers are slow
                 yield end.interval(beside(end.start, side, survey.m.dtype))

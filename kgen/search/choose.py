@@ -25,9 +25,6 @@ from kgen.search.symmetry import find_symmetry
 from kgen.search.traffic import Traffic
 from kgen.targets.machine import Machine
 
-_AS_FAST_AS_A_COPY = 3.5
-_CHEAPEST_FIT = 8
-_MIRRORING_COST = 1.2
 _MOST_BUILT = 3  # cores, and as many again if proofs fail
 _MOST_BUILT_IF_MISLED = 8  # for latency, or where the estimates turn out to be too low
 _MISLED = 1.25
@@ -43,13 +40,14 @@ _Candidate: TypeAlias = tuple[float, "Choice | Callable[[], Iterator[_Candidate]
 
 
 def choose(function: Node, m: Machine, contract: Contract) -> Choice:
-    """For a formula in `x`. Labels are not kept."""
+    """The cheapest certified plan that is found for a formula in `x`, with its findings."""
     return _Search(Survey(function, replace(m, labels={}), contract)).run()
 
 
 class _Search:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.traffic, self.line = survey, Traffic(survey), Line(survey)
+        self.costs = survey.m.target.costs
         self._built = self._failures = 0
         self._found, self._cheapest_built = False, math.inf
         self._doubts: dict[Line, float] = {}  # the worst of the formula that was last tried on each line
@@ -72,7 +70,7 @@ class _Search:
         yield math.inf, Choice(Plan.of(Guarded()), (Finding(Interval(-math.inf, math.inf, Guarded())),))
         if not survey.reference.stepping:
             yield from self._direct(self.line)
-            yield _AS_FAST_AS_A_COPY, self._others
+            yield self.costs.copy, self._others
         elif survey.certifier.promises(self.line.direct):
             yield from self._direct(self.line)
         else:  # a staircase has too many steps to prove
@@ -82,7 +80,7 @@ class _Search:
     def _others(self) -> Iterator[_Candidate]:
         symmetry = find_symmetry(self.survey)
         even_or_odd = bool(symmetry and not symmetry.slope and not symmetry.offset)
-        least = 0 if self.survey.contract.tolerance else _CHEAPEST_FIT
+        least = 0 if self.survey.contract.tolerance else self.costs.least_table[0]
         if not even_or_odd:  # mirroring is cheaper than a table of twice the length, unless that is short
             tables = not symmetry or self.survey.contract.tolerance is not None
             yield least, partial(self._families, self.line, False, tables)
@@ -117,11 +115,14 @@ class _Search:
 
     def _families(self, line: Line, even_or_odd: bool, tables: bool) -> Iterator[_Candidate]:
         for least, family in Proposals(line, self.traffic).families(even_or_odd, tables):
-            yield least + _MIRRORING_COST * bool(line.symmetry), partial(self._cores, family, line)
+            yield least + self.costs.mirroring * bool(line.symmetry), partial(self._cores, family, line)
 
     def _cores(self, family: Callable[[], Ranked], line: Line) -> Iterator[_Candidate]:
         for estimate, core in () if self._gave_up else family():
-            yield estimate + _MIRRORING_COST * bool(line.symmetry), partial(self._build, core, line, estimate)
+            yield (
+                estimate + self.costs.mirroring * bool(line.symmetry),
+                partial(self._build, core, line, estimate),
+            )
 
     def _build(self, core: Core, line: Line, estimate: float) -> Iterator[_Candidate]:
         misled = self.survey.m.latency or self._cheapest_built > _MISLED * estimate

@@ -16,8 +16,6 @@ from kgen.plan.program import X
 from kgen.search.series import horner
 from kgen.search.survey import Survey
 
-_CHEAP = 4  # the cost of an end that is computed for every input and selected
-
 
 @dataclass(frozen=True)
 class End:
@@ -38,7 +36,7 @@ def find_end(survey: Survey, side: int) -> End | None:
     """The cheap method that reaches furthest in from an infinity."""
     found, contract = [], survey.contract
     for method in _methods(survey, side):
-        if (cost := survey.cost(method)) <= _CHEAP:
+        if (cost := survey.cost(method)) <= survey.m.target.costs.end:
             level = method.kernel(survey.input, survey.m).number
             # A fit that runs on until it rounds to the constant saves a select.
             allowed = survey.allowance if contract.tolerance else 0.32 if level else 0.32 * contract.bound

@@ -11,7 +11,7 @@ import numpy as np
 from flint import arb
 
 from kgen.certify.certifier import Span
-from kgen.ir.dtypes import Floats
+from kgen.ir.dtypes import FLOAT64, Floats
 from kgen.ir.ops import LONGEST_INLINE_PATH
 from kgen.numerics import limits
 from kgen.numerics.floats import beside
@@ -29,10 +29,6 @@ Layouts: TypeAlias = dict[Layout, Span]
 
 # In units of the formula's scale: where widely spread, spread and standard inputs become rare.
 _FAR, _MIDDLE, _NEAR = 17.0, 9.0, 3.9
-# About the least that a core of each family costs, by the bits of the type.
-_LEAST_TABLE = {32: 8, 64: 22}
-_LEAST_QUOTIENT = {32: 16, 64: 26}
-_LEAST_FADING = 16
 _MOST_TRIALS = 6  # tables of each kind
 _MOST_CORNERS = 3  # in one table
 
@@ -53,17 +49,20 @@ class Proposals:
         self, even_or_odd: bool, tables: bool = True
     ) -> Iterator[tuple[float, Callable[[], Ranked]]]:
         """Each with about the least that its cores cost."""
-        (low, high), dtype = self.smooth, self.survey.m.dtype
+        (low, high), costs = self.smooth, self.survey.m.target.costs
+        table, quotient = (
+            each[self.survey.m.dtype is FLOAT64] for each in (costs.least_table, costs.least_quotient)
+        )
         if not low < high or max(-low, high) > 64 * (high - low):
             return
         loose = self.survey.contract.tolerance is not None
         root = self.roots[1 if high > 0 else -1] if low <= 2.0**-100 and high >= -(2.0**-100) else 0
         if tables:
-            yield _LEAST_TABLE[dtype.bits] * (not loose), partial(self._tables, self._plain_layouts)
-        yield _LEAST_QUOTIENT[dtype.bits] / (1 + loose), partial(self._quotients, root, even_or_odd)
-        yield _LEAST_FADING, lambda: self._ranked(list(self.line.fading_cores(low, high, root)))
+            yield table * (not loose), partial(self._tables, self._unsplit_layouts)
+        yield quotient / (1 + loose), partial(self._quotients, root, even_or_odd)
+        yield costs.least_fading, lambda: self._ranked(list(self.line.fading_cores(low, high, root)))
         if tables and 0 < len(self.corners) <= _MOST_CORNERS:
-            yield _LEAST_TABLE[dtype.bits] + 6, partial(self._tables, self._split_layouts)
+            yield table + costs.splitting, partial(self._tables, self._split_layouts)
 
     def _reach(self, side: int) -> float:
         """Out to where inputs become rare, or to an end that starts not far beyond."""
@@ -88,7 +87,7 @@ class Proposals:
         ]
         return [span, *(part for part in parts if part[1] - part[0] < 0.75 * (span[1] - span[0]))]
 
-    def _plain_layouts(self) -> Layouts:
+    def _unsplit_layouts(self) -> Layouts:
         """One piece, the layouts that just cover each span, and the nearest widths that are powers of 2."""
         spans, (low, high), middle = self._spans(self.smooth), self.smooth, self._middle(self.smooth)
         layouts: Layouts = {Even(4 * max(-low, high)): spans[0]}
@@ -138,7 +137,7 @@ class Proposals:
         kinds: dict[object, dict[object, tuple[float, Core]]] = defaultdict(dict)
         for estimate, window in self._ranked(list(compress(found, wanted))):
             assert isinstance(window, Window)
-            kind = kinds[type(window.steep), bool(window.level)]
+            kind = kinds[type(window.steep), bool(window.unfactored)]
             kind.setdefault((window.table, window.terms), (estimate, window))
         return [each for kind in kinds.values() for each in islice(kind.values(), _MOST_TRIALS)]
 
@@ -152,6 +151,7 @@ class Proposals:
         if not cores:
             return []
         line, m, twice = self.line, self.survey.m, 2 if self.line.symmetry else 1
+        own = m.target.costs
         fast, steep = np.array([(core.cost, core.steep_cost) for core in cores]).T[..., None]
         spans, usual = np.array([(core.span, core.usual_span) for core in cores]).transpose(1, 2, 0)
         branches = np.isfinite(usual)
@@ -162,9 +162,9 @@ class Proposals:
             outside = twice * (
                 self.traffic.mass(edges, math.inf) if side > 0 else self.traffic.mass(-math.inf, edges)
             )
-            slow = min(line.direct_cost, _LEAST_FADING + 4) if side in line.fadings else line.direct_cost
+            slow = min(line.direct_cost, own.least_fading + own.end if side in line.fadings else math.inf)
             beyond = branch_cost(outside, fast, slow, slow > LONGEST_INLINE_PATH, m)
-            beyond += 1.2 * is_rare[:, None]
+            beyond += own.comparison * is_rare[:, None]
             if end := line.ends.get(side):
                 reached = side * (edges - end.start) >= 0
                 beyond[reached] = np.where(is_rare, 0, end.cost)[reached, None]

@@ -80,7 +80,8 @@ class Remedies:
 
     def surcharge(self, share: float) -> float:
         """About the least that it costs to put this share of the inputs on a rare path."""
-        return 1 + 12 * float(in_some_lane(np.array(share), self._survey.m))
+        m = self._survey.m
+        return 1 + m.target.costs.least_remedy * float(in_some_lane(np.array(share), m))
 
     def _share(self, low: float, high: float) -> float:
         return float(self._traffic.mean(self._traffic.mass(low, high)))

@@ -89,7 +89,7 @@ class Survey:
     def direct(self, low: float = -math.inf, high: float = math.inf) -> Direct:
         """An end at 0 is left out of the span, which settles `x == 0`. The certifier tries that float."""
         least = self.m.dtype.tiny * self.m.dtype.epsilon
-        return Direct(self.function, Range(low or least, high or -least), relaxed=not self.contract.plain)
+        return Direct(self.function, Range(low or least, high or -least), relaxed=not self.contract.bare)
 
     def run(self, node: Node, x: Floats) -> Any:
         return evaluate([node], {"x": x}, self.m.target)[0]

@@ -13,7 +13,7 @@ from kgen.ir.node import Node, var
 from kgen.ir.ranges import Range
 from kgen.numerics.fit import chebyshev_points, errors_by_length, least_squares
 from kgen.plan.layouts import Layout
-from kgen.plan.tails import MOST_TILT, ROOT, Roots, Tails, Tilts
+from kgen.plan.tails import MOST_TILT, ROOT, NinthRoots, Tails, Tilts
 from kgen.search.survey import Survey
 from kgen.targets.machine import Machine
 from kgen.targets.records import PORTABLE
@@ -112,13 +112,18 @@ class Steep(Polynomials):
     kind: type[Tails]
     columns: Floats  # the factor's own, for each piece
 
-    def __init__(self, plain: Polynomials) -> None:
-        self.grid, self.power, self.allowed, self._skipped = plain.grid, plain.power, plain.allowed, {}
-        counts = plain._weight > 0
-        self._logs = _elementwise(fn.log2, np.where(counts, np.abs(plain._value), 1))
-        one_sign = np.abs((np.sign(plain._value) * counts).sum(axis=1)) == counts.sum(axis=1)
-        self._usable = plain._usable & one_sign & counts.all(axis=1)
-        self._value, self._excess, self._weight = plain._value, plain._excess, plain._weight
+    def __init__(self, unfactored: Polynomials) -> None:
+        self.grid, self.power, self.allowed, self._skipped = (
+            unfactored.grid,
+            unfactored.power,
+            unfactored.allowed,
+            {},
+        )
+        counts = unfactored._weight > 0
+        self._logs = _elementwise(fn.log2, np.where(counts, np.abs(unfactored._value), 1))
+        one_sign = np.abs((np.sign(unfactored._value) * counts).sum(axis=1)) == counts.sum(axis=1)
+        self._usable = unfactored._usable & one_sign & counts.all(axis=1)
+        self._value, self._excess, self._weight = unfactored._value, unfactored._excess, unfactored._weight
 
     def _take_out(self, exponents: Floats) -> None:
         factors = _elementwise(fn.exp2, exponents)
@@ -130,10 +135,10 @@ class Steep(Polynomials):
 
 
 class Rooted(Steep):
-    kind, roundoffs = Roots, 1.9
+    kind, roundoffs = NinthRoots, 1.9
 
-    def __init__(self, plain: Polynomials) -> None:
-        super().__init__(plain)
+    def __init__(self, unfactored: Polynomials) -> None:
+        super().__init__(unfactored)
         self._take_out((self._logs * (1 - 1 / ROOT)).clip(-MOST_TILT, MOST_TILT))
         self._weight, self.columns = self._weight * ROOT, np.ones((len(self._logs), 1))
 
@@ -141,8 +146,8 @@ class Rooted(Steep):
 class Tilted(Steep):
     kind, roundoffs = Tilts, 2.5
 
-    def __init__(self, plain: Polynomials, degree: int) -> None:
-        super().__init__(plain)
+    def __init__(self, unfactored: Polynomials, degree: int) -> None:
+        super().__init__(unfactored)
         t, logs, m = self.grid.t, self._logs, self.grid.survey.m
         self.columns = least_squares(t, logs, 0 * logs, np.ones_like(t), range(degree + 1), m.dtype)[0][:, 1:]
         steps = np.cumprod([t] * degree, axis=0) * self.columns.T[..., None]

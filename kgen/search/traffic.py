@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from kgen.ir.dtypes import Floats
+from kgen.ir.dtypes import FLOAT64, Floats
 from kgen.ir.graph import walk
 from kgen.ir.node import Node
 from kgen.ir.ops import Op
@@ -17,9 +17,6 @@ from kgen.search.survey import Survey
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.stabilize import stabilize
 from kgen.targets.cost import Chances, branch_cost, expected_cost, waiting
-
-_GUARDED = {32: 4, 64: 50}  # times the cost of the formula step by step, by the bits of the type
-_GUARD_PRESENT = 1.5  # for the comparison
 
 
 class Traffic:
@@ -39,7 +36,9 @@ class Traffic:
         )
         self._masses = masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
         self._below = np.pad(np.cumsum(self._masses, axis=1), ((0, 0), (1, 0))).T
-        self._guarded = _GUARDED[survey.m.dtype.bits] * survey.cost(survey.direct())
+        self._guarded = survey.m.target.costs.guarded[survey.m.dtype is FLOAT64] * survey.cost(
+            survey.direct()
+        )
         self._seen: dict[Node, Chances] = {}
 
     def mass(self, low: Any, high: Any) -> Chances:
@@ -66,7 +65,7 @@ class Traffic:
         for each in plan.intervals:
             if isinstance(each.method, Guarded):
                 chances = self.mass(each.low, each.high) * (2 if plan.symmetry else 1)
-                costs = costs + _GUARD_PRESENT + branch_cost(chances, costs, guarded, True, m)
+                costs = costs + m.target.costs.guard + branch_cost(chances, costs, guarded, True, m)
         return float(self.mean(costs))
 
     def chances(self, mask: Node) -> Chances:

@@ -20,18 +20,16 @@ from kgen.search.tables import Polynomials, Rooted, Steep, Tilted
 from kgen.targets.cost import lookup_cost, spill_cost, straight_cost
 from kgen.targets.machine import Machine
 
-_POWER_COST = {32: 10, 64: 15}  # about that of a power of 2, by the bits of the type
-
 
 @dataclass(frozen=True)
 class Window:
-    """A run of a table's pieces that fits in registers. If some are `steep`, `level` is as in a `Table`."""
+    """A run of a table's pieces that fits in registers. `unfactored` is as in a `Table`."""
 
     table: Polynomials
     rows: slice
     terms: int
     steep: Steep | None = None
-    level: range = range(0)
+    unfactored: range = range(0)
 
     @property
     def count(self) -> int:
@@ -44,9 +42,9 @@ class Window:
     @property
     def usual_span(self) -> Span:
         """Outside it, inputs take the rare path of the steep pieces."""
-        grid, level = self.table.grid, self.level or range(self.rows.start, self.rows.stop)
-        low = grid.starts[level.start] if level.start > self.rows.start else -math.inf
-        return low, grid.ends[level.stop - 1] if level.stop < self.rows.stop else math.inf
+        grid, usual = self.table.grid, self.unfactored or range(self.rows.start, self.rows.stop)
+        low = grid.starts[usual.start] if usual.start > self.rows.start else -math.inf
+        return low, grid.ends[usual.stop - 1] if usual.stop < self.rows.stop else math.inf
 
     @property
     def cost(self) -> float:
@@ -57,11 +55,11 @@ class Window:
             if self.count == 1
             else self.terms * lookup_cost(self.count, m) + _locating(self.table.grid.layout, m)
         )
-        chain = 4 * max(self.terms - 3, 0).bit_length() if m.latency else 0  # the levels of Estrin's scheme
+        chain = 4 * max(self.terms - 3, 0).bit_length() if m.latency else 0  # the overlaps of Estrin's scheme
         horner = (self.terms - 1) * (1 if m.target.has(Op.FMA) else 1.6) + self.table.power
-        columns = self.terms + (self.steep.columns.shape[1] if self.steep and not self.level else 0)
+        columns = self.terms + (self.steep.columns.shape[1] if self.steep and not self.unfactored else 0)
         spills = spill_cost([self.count] * columns * (self.count > 1), m)
-        return horner + lookups + spills + chain + (0 if self.level else self.steep_cost)
+        return horner + lookups + spills + chain + (0 if self.unfactored else self.steep_cost)
 
     @property
     def steep_cost(self) -> float:
@@ -69,12 +67,18 @@ class Window:
             return 0
         m = self.table.grid.survey.m
         lookups = len(self.steep.columns.T) * (1 + lookup_cost(self.count, m))
-        return lookups + (5 if isinstance(self.steep, Rooted) else _POWER_COST[m.dtype.bits])
+        return lookups + (
+            5 if isinstance(self.steep, Rooted) else m.target.costs.exp2[m.dtype is not FLOAT32]
+        )
 
     def method(self) -> Table | None:
         """None if rounding the coefficients costs too much."""
         table, rows, steep, tails = self.table, self.rows, self.steep, None
-        level = range(self.level.start - rows.start, self.level.stop - rows.start) if self.level else range(0)
+        usual = (
+            range(self.unfactored.start - rows.start, self.unfactored.stop - rows.start)
+            if self.unfactored
+            else range(0)
+        )
         coefficients, errors = table.fit(rows, self.terms)
         if steep:
             # A polynomial that only just follows the function would leave little room for rounding.
@@ -83,7 +87,7 @@ class Window:
                 errors > np.maximum(2 * other_errors, table.allowed / 2)
             )
             chosen = better | (table.terms_needed[rows] > self.terms)
-            chosen[level] = False
+            chosen[usual] = False
             coefficients[chosen], errors[chosen] = others[chosen], other_errors[chosen]
             tails = steep.kind(_rows(steep.columns[rows] * chosen[:, None] + 0.0))
         if not errors.max() <= 1.15 * table.allowed:
@@ -93,7 +97,7 @@ class Window:
             self._bounds(np.where(chosen, table.grid.survey.contract.bound, errors) if steep else errors),
         )
         return Table(
-            grid.layout, tuple(grid.pieces[rows]), _rows(coefficients), table.power, tails, level, bounds
+            grid.layout, tuple(grid.pieces[rows]), _rows(coefficients), table.power, tails, usual, bounds
         )
 
     def _bounds(self, errors: Floats) -> Range:
@@ -112,22 +116,22 @@ class Window:
 
 def windows(table: Polynomials, sizes: list[int], fades: bool) -> Iterator[Window]:
     """For each degree and size, every longest run of pieces that it fits. With tails too, if it `fades`."""
-    plain, most = table.terms_needed, table.grid.most_terms
-    for terms in sorted({2, *plain[(plain > 2) & (plain <= most)].astype(int).tolist()}):
+    unfactored, most = table.terms_needed, table.grid.most_terms
+    for terms in sorted({2, *unfactored[(unfactored > 2) & (unfactored <= most)].astype(int).tolist()}):
         yield from (
-            Window(table, rows, terms) for run in _runs(plain <= terms) for rows in _slices(run, sizes)
+            Window(table, rows, terms) for run in _runs(unfactored <= terms) for rows in _slices(run, sizes)
         )
-    for steep in _steep(table, sizes) if fades and len(plain) > 1 else ():
-        either = np.minimum(plain, steep.terms_needed)
+    for steep in _steep(table, sizes) if fades and len(unfactored) > 1 else ():
+        either = np.minimum(unfactored, steep.terms_needed)
         least = either[either <= most].astype(int)
         for terms in range(least.min(initial=most + 1), min(least.max(initial=0) + 2, most + 1)):
-            level_runs = _runs(plain <= terms)
+            usual_runs = _runs(unfactored <= terms)
             for rows in (rows for run in _runs(either <= terms) for rows in _slices(run, sizes[1:])):
-                levels = (range(max(run.start, rows.start), min(run.stop, rows.stop)) for run in level_runs)
-                level = max(levels, key=len, default=range(0))
-                if len(level) < rows.stop - rows.start:
+                overlaps = (range(max(run.start, rows.start), min(run.stop, rows.stop)) for run in usual_runs)
+                usual = max(overlaps, key=len, default=range(0))
+                if len(usual) < rows.stop - rows.start:
                     yield from (
-                        Window(table, rows, terms, steep, each) for each in dict.fromkeys([level, range(0)])
+                        Window(table, rows, terms, steep, each) for each in dict.fromkeys([usual, range(0)])
                     )
 
 

@@ -73,6 +73,7 @@ SCALAR_UNFUSED = Target(
         tables=((64, 2.0), (128, 2.0)),
         division=7,
         double=40,
+        all_double=40,
         vectors_per_branch=1,
         queueing=4,
         rerun=1,

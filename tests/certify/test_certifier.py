@@ -97,8 +97,8 @@ def test_one_wrong_polynomial_opens_its_piece_alone(function, dtype, x, kind):
 
 def test_a_steep_piece_is_refused_on_the_usual_path():
     plan = chosen(GELU).plan
-    level = range(plan.usual.level.start - 1, plan.usual.level.stop)
-    assert holds(gaps(GELU, with_usual(plan, replace(plan.usual, level=level))), -4.9)
+    longer = range(plan.usual.unfactored.start - 1, plan.usual.unfactored.stop)
+    assert holds(gaps(GELU, with_usual(plan, replace(plan.usual, unfactored=longer))), -4.9)
 
 
 def test_the_bound_is_above_the_error_of_every_float_in_a_binade():
@@ -132,6 +132,13 @@ def test_a_spike_between_any_samples_is_found(dtype):
 )
 def test_a_constant_is_a_fit_too(function, level, low, wrong_at):
     assert holds(gaps_of(function, Substitute(const(level), "planted"), low, INF), wrong_at)
+
+
+@pytest.mark.parametrize(
+    "jump", [select(X > 2**100, 2**100, 0), fn.floor(X / 2**100) * 2**100], ids=["choice", "step"]
+)
+def test_a_jump_far_out_is_not_hidden_by_its_slope(jump):
+    assert holds(gaps_of(X + jump, Substitute(X, "planted"), 20.0, INF), 2.0**101)
 
 
 def test_an_asymptote_holds_out_to_the_largest_double():

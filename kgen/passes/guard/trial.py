@@ -21,8 +21,6 @@ from kgen.targets.machine import Machine
 _POINTS = 256
 _SELDOM = 0.03  # no excuse is worth weighing for such a share of the lanes
 _CHOICES = Excuses.ZEROS, Excuses.LEVERS, Excuses.LEVERS | Excuses.DRIFT, Excuses.ALL
-_QUEUE = 6  # operations for each array, in a vector of which any lane is queued
-_WIDER = 2.2  # the cost of working in float64, over that of float32
 
 
 class Screening(NamedTuple):
@@ -65,12 +63,15 @@ def screening(
     masks = list(dict.fromkeys([strictest, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
     queued = _failures(masks, values, m, ranges)
     work = [_operations([*values, mask], m) for mask in masks]
-    wider = (m.target.costs.double if m.target.is_scalar else _WIDER) * work[0]
+    wider = m.target.costs.all_double * work[0]
     is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
     if m.target.is_scalar:  # its second tier only weighs the excuses
         costs = [own + share * work[-1] + queued[-1] * wider for own, share in zip(work, queued, strict=True)]
     else:
-        again, visit = wider if is_narrow else work[-1], _QUEUE * (len(ranges) + len(values))
+        again, visit = (
+            wider if is_narrow else work[-1],
+            m.target.costs.queued_array * (len(ranges) + len(values)),
+        )
         dirty = [visit * (1 - (1 - share) ** m.target.lanes(m.dtype)) for share in queued]
         costs = [own + each + share * again for own, each, share in zip(work, dirty, queued, strict=True)]
     return Screening(masks[costs.index(min(costs))], min(costs) > wider)
