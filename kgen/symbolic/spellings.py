@@ -105,6 +105,11 @@ class Spellings:
         return self.original.variables | self.quick.variables | self.full.variables
 
     @property
+    def hides_only_real_causes(self) -> bool:
+        """Otherwise the output may be a number where one holds, as a whole power of a negative base is."""
+        return {*self.causes, *self.indeterminate}.issuperset(self.hidden)
+
+    @property
     def undefined(self) -> Node:
         return reduce(or_, self.causes, truth(False))
 

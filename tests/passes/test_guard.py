@@ -97,6 +97,13 @@ def test_right_values(formula, dtype, point, value, slope):
     assert np.concatenate(got).tolist() == close([value, slope], dtype)
 
 
+def test_a_constant_slope_has_the_domain_of_a_power():
+    slope = kgen.activation(lambda z, x, p: z + x**p).grad(
+        1.0, np.array([-2.0, -2, 2]), np.array([2, 0.5, 2])
+    )
+    np.testing.assert_array_equal(slope, [1, NAN, 1])
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_steps_are_exact_where_their_argument_is(dtype):
     def steps(x, y):

@@ -151,7 +151,7 @@ class Attempts:
         if not is_whole:  # its NaN need not be the formula's
             checks |= {rules.upper_bound(abs(value) <= m.dtype.max)}
         is_nan = reduce(or_, [cause.value for cause in causes], rules.never)
-        if all_of(checks, m) is truth(True, m.dtype):
+        if all_of(checks, m) is truth(True, m.dtype) and self.tasks[i].spellings.hides_only_real_causes:
             return Attempt(self.m.convert(select(is_nan, math.nan, value)), checks, rules)
         for cause in walk([is_nan], stop=lambda node: node.op is not Op.OR):
             if cause.op is Op.ISNAN:
