@@ -50,3 +50,15 @@ def test_one_system_has_the_bits_of_many(monkeypatch, target):
 
     assert np.mean([is_served(y) for y in usual.T]) > 0.9
     assert not all(map(is_served, hard.T))
+
+
+def test_a_system_whose_check_always_fails_is_left_to_its_kernel():
+    """A constant that is no normal number fails the guard at every input."""
+
+    def rates(t, y):
+        u, v, w = y
+        return [kgen.exp(u * v) * 1e-310, kgen.log(w) / t, kgen.exp(u * t) - v]
+
+    f, y = kgen.activation(rates, sizes={"y": 3}), np.array([[0.5, 20.0], [3.0, 30.0], [2.0, 0.25]])
+    np.testing.assert_array_equal(np.transpose([f(0.5, each) for each in y.T]), f(0.5, y))
+    assert f(0.5, y[:, 1])[0] == pytest.approx(np.exp(600) * 1e-310, rel=1e-9, abs=0)
