@@ -60,6 +60,21 @@ def close(expected, dtype):
         (lambda x, y: x % y, "float32", (1e25, 3), 2, 1),
         (lambda x, y: 1 if x + y < x else 2, "float32", (1, -1e-30), 1, 0),
         (lambda x, y: tanh(x + exp(y)) - tanh(x), "float64", (1, 1e6), 1 - tanh(1), tanh(1) ** 2 - 1),
+        # What the operands add to the unit overflows, and must not excuse a cancellation.
+        (
+            lambda y, x: (y - sin(y)) * log(2 + cosh(x)),
+            "float64",
+            (1e-6, 709),
+            1.18051142e-16,
+            3.54153426e-10,
+        ),
+        (
+            lambda z, x, y, a, b: (x - y) * a / b + (cosh(z) * cosh(z) - sinh(z) * sinh(z)) * z,
+            "float64",
+            (29.5, 1e9, 1e9, 1e300, 1e300),
+            29.5,
+            1,
+        ),
         # Limits, also at the edge of the domain.
         (lambda a, b, c: (-b + sqrt(b * b - 4 * a * c)) / (2 * a), "float64", (0, 2, 3), -1.5, -1.125),
         (black_scholes, "float64", (110, 100, 0), 10, 1),

@@ -97,7 +97,8 @@ class Analysis:
         if drifts:
             moved = reduce(add, [abs(drift.of(formula)) for drift in drifts])
             trusted = minimum(y.size * (_TRUSTED / rules.roundoff / roundoffs), moved)
-            trusted = select(self._are_waves_sharp(formula), trusted, 0)
+            # A step's drift overflows before the step does, and then says nothing of the result's.
+            trusted = select(self._are_waves_sharp(formula) & (moved <= m.dtype.max), trusted, 0)
             drifted = rules.ratio_below(error, maximum(trusted, unit), limit)
             check = rules.excused(check, drifted, Excuses.DRIFT, is_implied=bool(y.absolute))
         return y.checks | {rules.excused(check, is_within_floor)}
@@ -110,10 +111,7 @@ class Analysis:
             known = {node: self.estimates[node] for node in steps if node in self.estimates}
             if not any(x.absolute for x in known.values()):
                 sizes.append(abs(expand(lever, self.m, {node: x.value for node, x in known.items()})))
-        if not sizes:
-            return size
-        moved = reduce(add, sizes)
-        return maximum(moved, size)
+        return self.rules.raised_to(size, reduce(add, sizes)) if sizes else size
 
     def _are_waves_sharp(self, formula: Node) -> Node:
         """A wave's slope at a blurred angle says nothing of the true one."""

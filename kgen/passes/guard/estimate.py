@@ -13,7 +13,7 @@ from enum import Flag
 from functools import reduce
 from operator import and_
 
-from kgen.ir.node import Node, const, equal, select, truth
+from kgen.ir.node import Node, const, equal, maximum, select, truth
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.passes.guard.terms import Terms
@@ -90,6 +90,7 @@ class Arithmetic:
         self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant
         self.stricter: dict[Node, tuple[Node, Excuses]] = {}  # some checks without their excuse, and its kind
         self.ratios: dict[Node, tuple[Node, Node, float]] = {}  # checks that error / size is below a limit
+        self._unchecked: dict[Node, Node] = {}  # sizes without their test for overflow, which a screen has
 
     def upper_bound(self, check: Node) -> Node:
         if check.op is Op.LE and (check.args[1].number or 0) >= 1:
@@ -99,8 +100,14 @@ class Arithmetic:
     def ratio_below(self, error: Node, size: Node, limit: float) -> Node:
         check = error < size * limit
         if check.op is Op.LT and 0 < limit < math.inf:
-            self.ratios[check] = error, size, limit
+            self.ratios[check] = error, self._unchecked.get(size, size), limit
         return check
+
+    def raised_to(self, size: Node, other: Node) -> Node:
+        """The larger of two sizes, unless the `other` has overflowed and so would excuse any error."""
+        larger = maximum(select(other <= self.m.dtype.max, other, 0), size)
+        self._unchecked[larger] = maximum(other, size)
+        return larger
 
     def excused(
         self, check: Node, excuse: Node, kind: Excuses = Excuses.ZEROS, is_implied: bool = False
