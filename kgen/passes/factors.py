@@ -9,6 +9,7 @@ from typing import Any
 
 from flint import arb
 
+from kgen.certify import sampling
 from kgen.certify.contract import Contract
 from kgen.ir.graph import substitute, walk
 from kgen.ir.node import Node, const, var
@@ -17,7 +18,9 @@ from kgen.numerics import balls
 from kgen.passes.guard import Factor, is_tight
 from kgen.passes.parts import lower_univariate
 from kgen.plan.expand import expand
+from kgen.search.landmarks import find_landmarks
 from kgen.symbolic.algebra import ADDITIVE, Product
+from kgen.symbolic.conditionals import undefined
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.parts import Part, find_parts
 from kgen.targets.machine import Machine
@@ -54,10 +57,12 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     own = bound - steps - 1 / 4 - (0 if adds_up else roundings - min(steps, 1) / 2)
     moved = bound - roundings if adds_up else own
     reach, least = math.inf, 0.0
+    if own < 2 or (roundings and not _waves(part.function) and _turns_sharply(part.function, roundings, m)):
+        return None
     for least in (0, 8 * math.sqrt(m.dtype.epsilon)) if _waves(part.function) else ():
         if (reach := _reach(part.function, roundings * m.dtype.epsilon / 2, least, m)) >= _LEAST_REACH:
             break
-    if own < 2 or reach < _LEAST_REACH:
+    if reach < _LEAST_REACH:
         return None
     allowance = own, moved / 2 if roundings else moved, adds_up
     known = {var(name): var(name, m.dtype) for name in part.argument.variables}
@@ -74,6 +79,28 @@ def _arm_with_factor(formula: Node) -> Node:
         other, arm = sorted(formula.args[1:], key=lambda arm: _FACTOR.value in arm.variables)
         return formula if other.args or other is _FACTOR else arm
     return formula
+
+
+def _turns_sharply(function: Node, roundings: int, m: Machine) -> bool:
+    """Whether rounding the argument can do more than its slope says, as beside a double root or a kink.
+
+    One rounding never crosses a landmark that is itself a float.
+    """
+    slope, blur = differentiate(function, "x"), roundings * m.dtype.epsilon / 2
+    grid, floor = sampling.line(m.dtype, 0, 1), arb(Contract(m.dtype).floor)
+    marks = [mark for f in (function, slope) for mark in find_landmarks(f, undefined(f), grid, m.dtype)]
+
+    def is_sharp(x: Any) -> bool:
+        values = balls.evaluate([function, slope], {"x": [x, x - x * blur, x + x * blur]})
+        (y, *beside), steepness = values[function], abs(x * values[slope][0])
+        unit = (abs(y).max(steepness) * m.dtype.epsilon / 2).max(floor)
+        return any(abs(each - y) > steepness * blur + unit / 8 for each in beside)
+
+    with balls.precision(512):
+        crossed = [
+            mark.ball for mark in marks if mark.nearest and (roundings > 1 or mark.ball != mark.nearest)
+        ]
+        return any(is_sharp(x + x * hair) for x in crossed for hair in (-(2.0**-80), 2.0**-80))
 
 
 def _reach(function: Node, blur: float, least: float, m: Machine) -> float:

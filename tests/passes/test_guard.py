@@ -112,6 +112,16 @@ def test_right_values(formula, dtype, point, value, slope):
     assert np.concatenate(got).tolist() == close([value, slope], dtype)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda u: 3 * u - 1 - log(3 * u), lambda u: tanh(3 * u - 1) * erf(3 * u - 1)],
+)
+def test_a_rounded_argument_beside_a_double_root(function):
+    x, y = arrays((0.81587297, 0.40856034), "float32")
+    assert abs(3 * x.item() * y.item() - 1) < 1e-13  # the unit is below 1e-19
+    assert kgen.activation(lambda x, y: function(x * y))(x, y) == pytest.approx(0, abs=1e-18)
+
+
 def test_a_constant_slope_has_the_domain_of_a_power():
     slope = kgen.activation(lambda z, x, p: z + x**p).grad(
         1.0, np.array([-2.0, -2, 2]), np.array([2, 0.5, 2])
