@@ -80,7 +80,7 @@ class Reference:
             node for node in nodes if node.op in COMPARISONS or (node.op is Op.CALL and node.value in SIGNS)
         )
         self.stepping += [node.args[0] for node in compared if _waves([node])]
-        self._may_jump = any(node.op in COMPARISONS or node.jumps for node in walk([formula]))
+        self.may_jump = any(node.op in COMPARISONS or node.jumps for node in walk([formula]))
         # Rounding can move these jumps. One at a plain threshold stays exactly where it is.
         self._movable = [
             node
@@ -179,7 +179,7 @@ class Reference:
                 )
                 if count
                 else exact
-                for count in (int(self._may_jump), self._may_jump + 1)
+                for count in (int(self.may_jump), self.may_jump + 1)
             )
             changes = [(after - before) * _STEPS_PER_ULP for after, before in zip(end, start, strict=True)]
             moves.append(changes)

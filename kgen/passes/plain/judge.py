@@ -82,7 +82,7 @@ class Exact:
         self.allowed[rows[known]] = np.minimum(samples.unit[known] * self.contract.bound, FLOAT64.max)
 
     def _fill_in_limits(self, rows: NDArray[np.intp]) -> None:
-        """At a 0/0 that has a limit, that is demanded. A slope that depends on the direction is finite."""
+        """At a 0/0 the limit is demanded. If it depends on the direction, a value is NaN and a slope finite."""
         sizes = np.abs([*self._at(rows).values()])
         rows = rows[((sizes == 0) | ((sizes > 2.0**-30) & (sizes < 2.0**30))).all(axis=0)]
         if not rows.size:
@@ -95,6 +95,8 @@ class Exact:
         low, high = np.fmin.reduce(nearer), np.fmax.reduce(nearer)
         agree = high - low <= 2.0**-30 * np.fmax(abs(low), 1)
         self._settle(rows[exists & agree], np.where(abs(low) < 2.0**-100, 0, low)[exists & agree])
+        if not (self.contract.order or self.reference.may_jump):
+            self._settle(rows[exists & ~agree], np.full(len(rows), np.nan)[exists & ~agree])
         tips = rows[exists & ~agree & (self.contract.order == 1)]
         self._settle(tips, np.zeros(len(tips)))
         self.allowed[tips] = self.contract.dtype.max
