@@ -110,7 +110,7 @@ def _branch(nodes: list[Node], rare: Container[Node]) -> Branch:
     read = walk([node.args[1] for node in nodes], stop=lambda node: node not in rare)
     own = [node for node in read if node in rare]
     calls, size = any(node.op in (Op.SUBROUTINE, Op.RERUN) for node in own), count_operations(own)
-    is_short = size <= LONGEST_INLINE_PATH and not calls
+    is_short = (size <= LONGEST_INLINE_PATH or all(node.value for node in nodes)) and not calls
     borrowed = [node for node in read if node not in rare and node.op is not Op.CONST]
     return Branch(tuple(nodes), tuple(borrowed), is_short, size)
 

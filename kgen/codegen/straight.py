@@ -29,7 +29,7 @@ def straight(kernel: Kernel) -> Straight:
     A guard's mask is a coarse screen that a system near rest often fails, so its excuse is demanded instead.
     """
     branches = [step for step in schedule(kernel.outputs, set(kernel.inputs)) if isinstance(step, Branch)]
-    short = {node for branch in branches if branch.is_short for node in branch.nodes if not node.value}
+    short = {node for branch in branches if branch.is_short for node in branch.nodes}
 
     def step(node: Node, args: list[_Unless]) -> _Unless:
         if node.op is Op.RARELY and node not in short:

@@ -60,7 +60,7 @@ class Op(Enum):
     SHIFT_RIGHT = "shift_right"  # value: the count; zeros come in
     CONVERT = "convert"  # a number or a mask, to the node's type, lane for lane
     LOOKUP = "lookup"  # value: 2**k floats, indexed by the low k bits of the operand's pattern
-    RARELY = "rarely"  # (mask, slow, fast): a select that the emitter may branch around
+    RARELY = "rarely"  # (mask, slow, fast): a select that may be branched around; value: never queued
     SUBROUTINE = "subroutine"  # value: a Subroutine, which is called on the operands; rare paths only
     RERUN = "rerun"  # value: a wide Program, run on its operands and its results' states; rare paths only
     RESULT = "result"  # value: which of the results of a RERUN

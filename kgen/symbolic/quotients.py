@@ -5,8 +5,9 @@ divide 0 by 0 nor cancel, whichever operand makes the argument small.
 """
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from flint import arb, arb_poly
@@ -71,6 +72,11 @@ def spell_quotients(formula: Node, bits: int, shortest: bool) -> Node:
         return select(abs(roughly(z)) < reach, near(z), _recurrence(function, order, z))
 
     return rewrite(formula, rule)
+
+
+def as_quotient(record: Function) -> Callable[[Node], Node] | None:
+    """The spelling of a quotient away from 0. None for any other function."""
+    return partial(_recurrence, *_ORIGINS[record]) if record in _ORIGINS else None
 
 
 @cache

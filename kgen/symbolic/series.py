@@ -56,7 +56,7 @@ def bind_with_limits(formula: Node, constants: Iterable[tuple[str, Node]]) -> No
     for name, value in constants:
         bound = substitute(formula, {var(name): value})
         nodes = walk([bound]) if bound is not formula else []
-        if len(nodes) <= _MOST_NODES and any(node.op is Op.DIV and _vanishes(node.args[1]) for node in nodes):
+        if len(nodes) <= _MOST_NODES and any(node.op is Op.DIV and vanishes(node.args[1]) for node in nodes):
             with suppress(_NoSeries):
                 bound = _Expansion(formula, var(name), value, around=True).terms(1)[0]
         formula = bound
@@ -81,7 +81,7 @@ def _zeros(denominator: Node) -> list[tuple[Node, Node]]:
             if part.op in ADDITIVE and (slope := stabilize(differentiate(part, v.value))).number:
                 guesses.append((v, stabilize(-substitute(part, {v: const(0)}) / slope)))
     return [
-        (v, root) for v, root in dict.fromkeys(guesses) if _vanishes(substitute(denominator, {v: root}), True)
+        (v, root) for v, root in dict.fromkeys(guesses) if vanishes(substitute(denominator, {v: root}), True)
     ]
 
 
@@ -97,16 +97,20 @@ def _at_trial_points(node: Node) -> list[Any]:
 
 
 @lru_cache(maxsize=4096)
-def _vanishes(node: Node, surely: bool = False) -> bool:
+def vanishes(node: Node, surely: bool = False) -> bool:
     """Whether it is 0 everywhere. A few points show that `surely` only for an analytic formula."""
     values = [value for value in _at_trial_points(node) if value.is_finite()]
     if not (values and all(value.contains(0) for value in values)):
         return False
-    return not (surely and any(map(_may_have_pieces, walk([stabilize(rewrite(node, _whole_constant))]))))
+    return not (surely and any(map(_may_have_pieces, walk([stabilize(with_whole_constants(node))]))))
+
+
+def with_whole_constants(formula: Node) -> Node:
+    """Such as 1 for cos(0)."""
+    return rewrite(formula, _whole_constant)
 
 
 def _whole_constant(node: Node) -> Node | None:
-    """Such as cos(0)."""
     value = balls.constant(node) if node.op is Op.CALL and not node.variables else None
     return (
         const(int(value.unique_fmpz()))
@@ -134,7 +138,7 @@ class _Laurent:
         return [const(0)] * (self.order - order) + self.terms
 
     def stripped(self, surely: bool) -> "_Laurent":
-        zeros = next((i for i, term in enumerate(self.terms) if not _vanishes(term, surely)), len(self.terms))
+        zeros = next((i for i, term in enumerate(self.terms) if not vanishes(term, surely)), len(self.terms))
         return _Laurent(self.order + zeros, self.terms[zeros:])
 
     def regular(self, surely: bool) -> list[Node]:
@@ -232,7 +236,7 @@ class _Expansion:
     def _compose(self, function: Node, argument: _Laurent) -> _Laurent:
         centre, *rest = argument.regular(not self.around)
         has_kink = function.op is Op.ABS or function.value.jumps
-        if has_kink and ((centre.variables and not self.around) or _vanishes(centre)):
+        if has_kink and ((centre.variables and not self.around) or vanishes(centre)):
             raise _NoSeries
         taylor = [substitute(term, {_U: stabilize(centre)}) for term in _taylor_terms(function)]
         if not all(any(value.is_finite() for value in _at_trial_points(term)) for term in taylor):

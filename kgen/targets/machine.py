@@ -134,8 +134,9 @@ class Machine:
         entries = tuple(np.array(list(map(float, table)), self.dtype.numpy).tolist())
         return self.const(entries[0]) if len(set(entries)) == 1 else apply(Op.LOOKUP, index, value=entries)
 
-    def rarely(self, mask: Node, slow: Operand, fast: Operand) -> Node:
-        return apply(Op.RARELY, mask, slow, fast)
+    def rarely(self, mask: Node, slow: Operand, fast: Operand, inline: bool = False) -> Node:
+        """The lanes for a long `slow` side are queued, unless it is to stay `inline`."""
+        return apply(Op.RARELY, mask, slow, fast, value=inline or None)
 
     def convert(self, node: Node) -> Node:
         """A number or mask of either working type, in this one."""

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 from flint import arb
 
 from kgen.certify.contract import Contract
-from kgen.ir.graph import as_rows, from_rows
+from kgen.ir.graph import as_rows, from_rows, substitute, walk
 from kgen.ir.node import Node
+from kgen.ir.ops import Op
 from kgen.numerics import balls
 from kgen.symbolic.spellings import unmoved
 from kgen.wide.program import DECIDED, SINGULAR
@@ -100,6 +101,9 @@ class Problem:
         regular = [task for task, state in wanted.items() if state != SINGULAR]
         found = self._values(regular, [[(x, 0.0, 0) for x in point] for point in points])
         results = {task: math.nan if ball is None else float(ball) for task, ball in found.items()}
+        for i, lane in set(regular) - found.keys():
+            if (y := self._at_any_phase(i, points[lane])) is not None:
+                results[i, lane] = y
         for lane in {lane for _, lane in wanted.keys() - results.keys()}:
             outputs = tuple(i for i, at in wanted if at == lane and (i, lane) not in results)
             results |= {
@@ -136,6 +140,28 @@ class Problem:
                     if undefined or (undefined is False and _is_narrow(y, self.goals[i])):
                         found[i, lane] = None if undefined else y
         return found
+
+    def _at_any_phase(self, i: int, point: Point) -> float | None:
+        """An angle that no precision pins down turns many times within one ULP, so any phase keeps the bound.
+
+        Two such angles may be related, and then nothing is known.
+        """
+        roots = [self.formulas[i], self.undefined[i]]
+        waves = [
+            node for node in walk(roots) if node.op is Op.CALL and node.value.periodic and node.variables
+        ]
+        columns = {
+            key: [arb(x)] for name, x in zip(self.names, point, strict=True) for key in (name, unmoved(name))
+        }
+        with balls.precision(PRECISIONS[-1]):
+            angles = balls.evaluate([wave.args[0] for wave in waves], columns)
+            lost = [wave for wave in waves if (angle := angles[wave.args[0]][0]).rad() > 1 and abs(angle) > 1]
+            if len({wave.args[0] for wave in lost}) != 1:
+                return None
+            roots = [substitute(root, {wave: wave.value(1) for wave in lost}) for root in roots]
+            values = balls.evaluate(roots, columns)
+            y, undefined = (values[root][0] for root in roots)
+            return float(y) if undefined is False and _is_narrow(y, self.goals[i]) else None
 
     @lru_cache(maxsize=4096)  # noqa: B019 (real data hits the same singular point again and again)
     def _limits(self, point: Point, outputs: tuple[int, ...]) -> list[float]:

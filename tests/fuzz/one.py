@@ -7,9 +7,11 @@ import exact
 import numpy as np
 
 import kgen
+from fuzz import duals
+from fuzz.several import WORDS
 
-LEAVES = ["x", "x", "x", "(x * x)", "(3 * x)", "(x - 1)", "(x / 4 + 2)", "(-x)", "m.exp(-x)", "abs(x)"]
-CONDITIONS = ["x > 0", "x > 1", "x < -3", "x * x < 2", "m.sin(x) > 0.9375"]
+LEAVES = ["x", "x", "x", "(x * x)", "(3 * x)", "(x - 1)", "(x / 4 + 2)", "(-x)", "m.exp(-x)", "m.abs(x)"]
+COMPARED = ["0, x", "1, x", "x, -3", "x * x, 2", "0.9375, m.sin(x)"]
 DENSE, SUSPECTS, SAMPLED = 1_000_000, 30, 150
 PATIENCE = 1  # seconds
 
@@ -23,7 +25,7 @@ def formula(draw, depth):
         f"m.{draw.choice(['sin', 'cos'])}({inner})": 1,
         f"({inner} {draw.choice('+-**/')} {other})": 6,
         f"({draw.choice(['1', '2', '0.5'])} {draw.choice('+-*/')} {inner})": 3,
-        f"m.where({draw.choice(CONDITIONS)}, {inner}, {other})": 2,
+        f"m.choose({draw.choice(COMPARED)}, lambda: {inner}, lambda: {other})": 2,
     }
     return draw.choices(list(kinds), list(kinds.values()))[0]
 
@@ -55,15 +57,18 @@ def trial(seed):
     """One formula's misses, and how many results were judged."""
     draw = random.Random(seed)
     text = formula(draw, draw.choice([2, 2, 3]))
-    f, written = (eval(f"lambda x: {text}", {"m": m}) for m in (kgen, exact.BALLS))
+    f, written = (eval(f"lambda x: {text}", {"m": m}) for m in (WORDS, duals.M))
     f, misses, judged = kgen.activation(f), [], 0
-    for order, (run, reference) in enumerate([(f, written), (f.grad, exact.slope(written, 0))]):
+    for by, run in [((), f), ((0,), f.grad)]:
         for dtype, bounds in exact.BOUNDS.items():
-            x = exact.inputs(SAMPLED, dtype, seed)
+            x, bound = exact.inputs(SAMPLED, dtype, seed), bounds[len(by)]
             x = np.concatenate([x, suspects(run, seed)]) if dtype == "float32" else x
-            error, point, count = exact.worst(reference, [x], run(x))
-            judged += count
-            if error > bounds[order]:
-                what = f"{['value', 'slope'][order]} of {text} in {dtype}"
-                misses.append(f"seed {seed}: {what}: {error:.3g} units at {point}")
+            for point, got in zip(x[:, None], run(x), strict=True):
+                error = duals.error(written, point, by, got)
+                judged += error is not None
+                if (error or 0) > bound and not (
+                    "choose" in text and duals.is_beside_a_jump(written, point, by, got, bound)
+                ):
+                    what = f"{['value', 'slope'][len(by)]} of {text} in {dtype}"
+                    misses.append(f"seed {seed}: {what} at {point[0]!r} is {got}: {error:.3g} units")
     return misses, judged

@@ -233,3 +233,18 @@ def test_a_radial_function_near_the_origin():
         return 1 if r == 0 else sin(r) / r
 
     assert ripple.grad(np.float32([3e-9, 0]), np.float32([4e-9, 0])) == close([-1e-9, 0])
+
+
+def test_an_angle_beyond_all_precision_gives_some_phase():
+    x = np.array([1e6])
+    assert abs(kgen.activation(lambda x: sin(math.cosh(x)))(x)) <= 1
+    related = kgen.activation(lambda x: sin(math.cosh(x) + x) - sin(math.cosh(x)))
+    assert np.isnan(related(x))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "expected"), [(3e12, 1, INF), (3e12, 1e12, INF), (2.3e12, 2e12, 0), (1e15, 3e12, INF)]
+)
+def test_an_overflow_beyond_wide_exponents_can_be_undone(x, y, expected):
+    f = kgen.activation(lambda x, y: (exp(x) + 1) / (exp(y) + 1) / (exp(y) + 2))
+    assert f(x, y) == expected

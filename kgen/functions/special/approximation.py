@@ -38,7 +38,7 @@ class FormulaMachine(Machine):
             entry = select(index <= place, table[place], entry)
         return entry
 
-    def rarely(self, mask: Node, slow: Operand, fast: Operand) -> Node:
+    def rarely(self, mask: Node, slow: Operand, fast: Operand, inline: bool = False) -> Node:
         return select(mask, slow, fast)
 
     def times_sign(self, y: Operand, x: Node) -> Node:

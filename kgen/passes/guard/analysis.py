@@ -79,7 +79,7 @@ class Analysis:
         if not (y.absolute or y.relative.weights) and y.relative.constant <= roundoffs:
             return y.checks
         is_steady = bool(y.absolute) and not (y.relative.weights or rules.follows_underflow)
-        own = y.relative.constant * (is_steady and y.relative.constant < roundoffs / 2)
+        own = y.relative.constant if is_steady and y.relative.constant < roundoffs / 2 else 0
         weight, error = (y.absolute if own else rules.error(y)).factored(m)
         limit, unit = (roundoffs - own) / weight, y.size
         if y.absolute:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import takewhile
 from operator import and_, or_
 
 from kgen.certify.contract import Contract
@@ -21,6 +22,7 @@ from kgen.symbolic.hazards import as_exponentials
 from kgen.symbolic.parts import Part
 from kgen.symbolic.quotients import spell_quotients
 from kgen.symbolic.spellings import Spellings
+from kgen.symbolic.zeros import limits_at_zero, singular_operands
 from kgen.targets.machine import Machine
 from kgen.wide.assemble import assemble
 from kgen.wide.last_resort import Goal, Problem
@@ -159,6 +161,26 @@ class Attempts:
             elif cause.op is not Op.OR:
                 checks |= {~cause}
         return Attempt(self.m.convert(value), checks, rules, narrowed(is_nan, self.m))
+
+    def at_zeros(self, group: Sequence[int]) -> dict[int, Node]:
+        """For each output, its limit where an operand is 0 and that is known. It is NaN in other lanes."""
+        m, tasks = self.m, [self.tasks[i] for i in group]
+        is_small = max(len(self.names), len(tasks)) <= _MOST_OPERANDS and not m.target.is_scalar
+        is_wanted = is_small and all(task.contract.several for task in tasks)
+        operands = singular_operands(task.spellings.quick for task in tasks) if is_wanted else []
+        analysis, limits = self._analysis(m, self.is_tight), dict.fromkeys(group, m.const(math.nan))
+        for x in operands:
+            found = list(takewhile(bool, (limits_at_zero(task.spellings, x) for task in tasks)))
+            for i, cases in zip(group, found, strict=True) if len(found) == len(group) else ():
+                value = m.const(math.nan)
+                for case in cases.items():
+                    limit, condition = (self._spelt(node, m) for node in case)
+                    analysis.add([limit, condition])
+                    y, holds = analysis.estimates[limit], analysis.estimates[condition]
+                    checks = analysis.passes(limit, *self._allowed(i, m)) | holds.checks
+                    value = select(holds.value & all_of(checks, m), y.value, value)
+                limits[i] = m.rarely(equal(var(x.value, m.dtype), 0), value, limits[i], inline=True)
+        return limits
 
     def full(self, i: int) -> Attempt:
         analysis = self._analysed(self._type_of_full)

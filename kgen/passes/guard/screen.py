@@ -77,6 +77,8 @@ class _Screen:
             elif check.op is Op.NOT and first.op in (Op.OR, Op.AND) and first not in self.computed:
                 a, b = first.args
                 pending.append(~a & ~b if first.op is Op.OR else ~a | ~b)
+            elif check.op is Op.OR and any(map(_is_missing, check.args)):
+                pending.append(second if _is_missing(first) else first)
             elif check.op is Op.OR and (arms := [a for a in check.args if self._is_computed(a)]):
                 other = second if arms[0] is first else first
                 (pending if _value_of(arms[0], given) is False else found.unless[arms[0]]).append(other)
@@ -170,6 +172,12 @@ class _Screen:
         for high, total in sorted(squares.items()):
             shares = m.fma(total, 2.002 / high**2, shares)
         return shares if most else None
+
+
+def _is_missing(mask: Node) -> bool:
+    """Whether it holds only beside a NaN. The screen need not pass such lanes."""
+    holds = all if mask.op is Op.OR else any
+    return mask.op is Op.ISNAN or (mask.op in (Op.AND, Op.OR) and holds(map(_is_missing, mask.args)))
 
 
 def _value_of(mask: Node, given: Mapping[Node, bool]) -> bool | None:

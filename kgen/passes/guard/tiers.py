@@ -1,7 +1,8 @@
 """The order in which a lane tries ever more careful ways, until one is sure to keep the contract.
 
 1. The quick spelling, or a product with a fitted factor, in the working type.
-2. The quick spelling again: in float64, and with all the excuses that the contract has.
+2. The quick spelling again: in float64, and with all the excuses that the contract has. Where an operand
+   is 0, the limit there.
 3. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
 4. A wide program, which ends in the last resort.
 
@@ -51,8 +52,9 @@ def guarded_tasks(
         return Guarded([], {})
     ways = Attempts(_regrouped(tasks, varying), m, ranges)
     again: dict[int, Attempt] = {}
-    # For each output, the lanes that fail the first screen, that are NaN, and that fail both screens.
-    outputs, doubts, missing, open_lanes = (dict[int, Node]() for _ in range(4))
+    # For each output, the lanes that fail the first screen, and that are NaN; its limit at a zero; and
+    # the lanes that are still open after all that.
+    outputs, doubts, missing, limits, open_lanes = (dict[int, Node]() for _ in range(5))
     for is_derivative in (False, True):
         group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
         first, passed = _first_tier(ways, group, varying)
@@ -61,8 +63,10 @@ def guarded_tasks(
         second = {i: first[i] if m.target.is_scalar else ways.closer(i) for i in doubtful}
         is_nan = _missing([tasks[i] for i in doubtful], m)
         fails_again = ~(passed | is_nan | screened([*second.values()], m, Excuses.ALL, varying))
+        limits |= ways.at_zeros(doubtful)
         for i in doubtful:
-            again[i], doubts[i], missing[i], open_lanes[i] = second[i], ~passed, is_nan, fails_again
+            again[i], doubts[i], missing[i] = second[i], ~passed, is_nan
+            open_lanes[i] = fails_again & isnan(limits[i])
     if not again:
         return Guarded([outputs[i] for i in range(len(tasks))], {})
     doubt, is_open = reduce(or_, doubts.values()), reduce(or_, open_lanes.values())
@@ -71,9 +75,11 @@ def guarded_tasks(
     excuses = {}
     if not (is_wider or any(tasks[i].factor for i in again)):
         same = [equal(each.value, outputs[i]) for i, each in again.items() if each.value is not outputs[i]]
+        same += map(isnan, limits.values())
         excuses[doubt] = all_of([*same, *(each.is_sure(m) for each in again.values())], m)
     for i in again:
-        slow = select(missing[i], math.nan, m.rarely(is_open, careful[i], again[i].value))
+        slow = select(isnan(limits[i]), m.rarely(is_open, careful[i], again[i].value), limits[i])
+        slow = select(missing[i], math.nan, slow)
         slow = slow if doubts[i] is doubt else select(doubts[i], slow, outputs[i])
         outputs[i] = m.rarely(doubt, slow, outputs[i])
     paths = {"float64" if is_wider else "a closer check": doubt} | paths

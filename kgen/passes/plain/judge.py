@@ -82,7 +82,7 @@ class Exact:
         self.allowed[rows[known]] = np.minimum(samples.unit[known] * self.contract.bound, FLOAT64.max)
 
     def _fill_in_limits(self, rows: NDArray[np.intp]) -> None:
-        """At a 0/0 the limit is demanded. If it depends on the direction, a value is NaN and a slope finite."""
+        """A 0/0 must give its limit. If that depends on the direction, a value is NaN and a slope finite."""
         sizes = np.abs([*self._at(rows).values()])
         rows = rows[((sizes == 0) | ((sizes > 2.0**-30) & (sizes < 2.0**30))).all(axis=0)]
         if not rows.size:

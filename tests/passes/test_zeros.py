@@ -1,0 +1,77 @@
+"""Limits where an operand is exactly 0 are found when compiling, and are right."""
+
+import math
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import erf, exp, log, sqrt
+from kgen.ir.dtypes import DTYPES
+from kgen.ir.evaluate import evaluate
+from kgen.passes.pipeline import guard_of, lower
+
+INF, NAN = math.inf, math.nan
+
+
+def call_option(spot, strike, time, sigma):
+    d = (log(spot / strike) + (0.05 + sigma * sigma / 2) * time) / (sigma * sqrt(time))
+    cdf = [(1 + erf(z / math.sqrt(2))) / 2 for z in (d, d - sigma * sqrt(time))]
+    return spot * cdf[0] - strike * exp(-0.05 * time) * cdf[1]
+
+
+def hill(x, half, n):
+    return x**n / (half**n + x**n)
+
+
+def results(formula, point, dtype="float64"):
+    """The value and the slopes, and whether any of them needs wide balls."""
+    f = kgen.activation(formula)
+    request = f.request(None, DTYPES[dtype], "avx2", ((), *((name,) for name in f.operands)))
+    columns = {name: np.array([x], dtype) for name, x in zip(f.operands, point, strict=True)}
+    roots = [*lower(request)[0].outputs, guard_of(request).paths["wide balls"]]
+    with np.errstate(all="ignore"):
+        *found, is_slow = (y[0] for y in evaluate(roots, columns, request.target))
+    return found, is_slow
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("formula", "point", "expected"),
+    [
+        (call_option, (110, 100, 0, 0.25), (10, 1, -1, 5, 0)),
+        (call_option, (90, 100, -0.0, 0.25), (0, 0, 0, 0, 0)),
+        (hill, (0, 2, 3), (0, 0, 0, 0)),
+        (hill, (0, 2, 0.5), (0, INF, 0, 0)),
+        (lambda x, k: (x**k - 1) / k, (0, 2), (-0.5, 0, 0.25)),
+        (lambda x, k: (x**k - 1) / k, (0, -2), (-INF, INF, INF)),
+        (lambda x, y: (x - y) / (log(x) - log(y)), (0, 3), (0, INF, 0)),
+        (lambda x, y: y * x**x, (0, 2), (2, -INF, 1)),
+        (lambda x, y: exp(-log(x) / (x * y)), (0, -1), (0, 0, 0)),
+    ],
+)
+def test_a_limit_needs_no_wide_balls(formula, point, expected, dtype):
+    found, is_slow = results(formula, point, dtype)
+    assert found == pytest.approx(expected, rel=1e-6) and not is_slow
+
+
+@pytest.mark.parametrize(
+    ("formula", "point", "value"),
+    [
+        (lambda x, y: kgen.where(x > 0, y * log(x), 7), (0, 1), 7),
+        (lambda x, y: kgen.where(x > 0, x * log(x * y), NAN), (0, 1), NAN),
+        (lambda x, y: y * abs(x) / x, (0, 1), NAN),
+        (lambda x, y: x * log(x) * log(y), (0, -1), NAN),
+        (lambda x, y: x / y, (0, 0), NAN),
+        (lambda x, y: x**y, (0, 0), 1),
+        (lambda x, y: kgen.floor(y - sqrt(x)) + x * log(x), (0, 2.5), 2),
+        (hill, (0, 2, NAN), NAN),
+    ],
+)
+def test_no_limit_takes_the_place_of_another_meaning(formula, point, value):
+    assert kgen.activation(formula)(*map(float, point)) == pytest.approx(value, nan_ok=True)
+
+
+def test_a_limit_with_an_unbounded_error_compiles():
+    f = kgen.activation(lambda x, y: kgen.tan(y) / kgen.tanh(y) / (sqrt(x) / x))
+    assert f.diff("x")(4.0, 0.0) == pytest.approx(0.25) and f(4.0, 0.0) == pytest.approx(2)
