@@ -9,7 +9,7 @@ from kgen import functions as fn
 from kgen.functions.common import argument, raised
 from kgen.ir.function import Function
 from kgen.ir.graph import rewrite
-from kgen.ir.node import Node, const, select
+from kgen.ir.node import Node, const, maximum, select
 from kgen.ir.ops import Op
 from kgen.symbolic import differences
 from kgen.symbolic.algebra import ADDITIVE, Product, rational, scaled, split, terms_of, total
@@ -51,7 +51,8 @@ def of_sum(a: Product, b: Product) -> Node | None:
     if joined := one_plus(a, b):
         return joined.node()
     ratio = b / a
-    return differences.joined(a, ratio) or _complement(a, ratio) or _exponentials(a, b) or _conjugate(a, b)
+    found = differences.joined(a, ratio) or _complement(a, ratio) or _ramp(a, b)
+    return found or _exponentials(a, b) or _conjugate(a, b)
 
 
 def one_plus(a: Product, b: Product) -> Product | None:
@@ -75,6 +76,17 @@ def _complement(a: Product, ratio: Product) -> Node | None:
                 if Product.of(term) == wanted:
                     rest = total(terms[:place] + terms[place + 1 :])
                     return (a * Product.of(rest)).times([(base, -1)]).node()
+    return None
+
+
+def _ramp(a: Product, b: Product) -> Node | None:
+    """abs(u) + u is 2 * max(u, 0), which shows that it is constant on one side."""
+    for size, power in a.powers.items():
+        if size.op is Op.ABS and power == 1:
+            rest = a.times([(size, -1)])
+            sign = b / (rest * Product.of(size.args[0]))
+            if not sign.powers and abs(sign.constant) == 1:
+                return scaled(rest.node() * maximum(scaled(size.args[0], sign.constant), 0), 2)
     return None
 
 

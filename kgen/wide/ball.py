@@ -21,7 +21,7 @@ from kgen.targets.machine import Machine
 INF = math.inf
 ROUNDOFF = 2.0**-53
 FARTHEST = 2.0**60  # the exponent of an infinity, and less that of zero
-_VAST = 2.0**30  # exponents; a number beyond this may undo an overflow
+_VAST = 2.0**30  # exponents; a number beyond this may undo the lesser overflow
 _GAP = 900  # bits; a term this far below another only widens the radius
 
 
@@ -30,7 +30,8 @@ class Ball:
     """(high + low, give or take radius) * 2**exponent, where the larger of |high| and radius is in [1, 2).
 
     An infinite radius means that nothing is known. A NaN comes from exact operands, as in 0 / 0. So does an
-    infinity, unless it has a radius: then it is a finite number beyond 2**(2**40).
+    infinity, unless it has a radius: then it is a finite number, beyond 2**(2**50) for a radius of 1,
+    which no product of other balls reaches, and beyond 2**(2**40) for 2.
     """
 
     m: Machine
@@ -168,10 +169,12 @@ class Ball:
         """Infinities and NaN follow IEEE 754, provided that each operand is known well enough."""
         m, operands = self.m, (self, other)
         overflowed = self.has_overflowed | other.has_overflowed
-        result = Ball.special(m, plain, select(overflowed, 1, 0))
+        radius = maximum(*(select(x.has_overflowed, x.radius, 0) for x in operands))
+        result = Ball.special(m, plain, radius)
         result = result.unless(overflowed & equal(plain, 0), Ball.underflowed(m))
         vast = [(abs(x.exponent) > _VAST) & (x.radius < abs(x.high)) & x.is_regular for x in operands]
-        unsettled = ~reduce(and_, map(settles, operands)) | (overflowed & reduce(or_, vast, isnan(plain)))
+        unsettled = ~reduce(and_, map(settles, operands)) | (overflowed & isnan(plain))
+        unsettled |= (radius > 1) & reduce(or_, vast)
         result = result.unless(unsettled, Ball.unknown(m))
         result = result.unless(reduce(or_, (isnan(x.high) for x in operands)), Ball.special(m, math.nan))
         irregular = ~(self.is_regular & other.is_regular)

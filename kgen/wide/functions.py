@@ -94,7 +94,8 @@ def _exp(x: Ball) -> Ball:
     share = m.fma(abs(argument.high), 2.0**-100, m.fma(radius, 2, _PAIR_ERROR))
     usual = Ball.of(m, y.high, y.low, select(radius < 1, y.high * share, INF), n)
     is_exact = x.is_infinite & equal(x.radius, 0)
-    far = Ball.special(m, INF, 1).unless(x.high < 0, Ball.underflowed(m)).unless(~x.has_sign, Ball.unknown(m))
+    far = Ball.special(m, INF, select(x.exponent < 52, 2, 1))
+    far = far.unless(x.high < 0, Ball.underflowed(m)).unless(~x.has_sign, Ball.unknown(m))
     far = far.unless(is_exact, Ball.special(m, maximum(x.high, 0)))
     return _keeping_nan(x, _exact_at_zero(fn.exp, x, usual.unless(x.exponent > 40, far, rarely=True)))
 
