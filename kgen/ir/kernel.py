@@ -134,6 +134,8 @@ class Report:
 
     def __str__(self) -> str:
         proved = [
-            f"{each.output}: at most {each.error:.3g} units where it is proved" for each in self.verdicts
+            f"{each.output}: at most {each.error:.3g} units where it is proved"
+            for each in self.verdicts
+            if each.error
         ]
         return "\n".join([*self.notes, *proved])
