@@ -77,7 +77,7 @@ def _scaled_unit(t: Ball) -> Ball:
 def _erfc(m: Machine, x: Node) -> Node:
     end = 10.5 if m.dtype.bits == 32 else 27.5  # where the bell has underflowed
     size = m.magnitude(x)
-    bell = m.label(exponential(m, -m.known(x * x, 0, INF)), "exp(-argument**2)")
+    bell = m.label(exponential(m, -(x * x)), "exp(-argument**2)")
     a = m.clamp(size, high=end)
     ratio = a / (a + _KNEE)
     t, low, high = ratio - _CENTRE, -_CENTRE, end / (end + _KNEE) - _CENTRE

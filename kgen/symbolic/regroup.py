@@ -39,11 +39,12 @@ def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> 
     at_hand = {node: forms.of[node] for node in products if node in forms.of}
     results = shared_products(wanted, forms.parts, at_hand, varying)
     free = [*given, *forms.by_products]
-    is_shorter = _steps([*results, *free]) < _steps([*formulas, *free])
+    is_shorter = steps([*results, *free]) < steps([*formulas, *free])
     return results if is_shorter or forms.is_more_stable else list(formulas)
 
 
-def _steps(formulas: Sequence[Node]) -> int:
+def steps(formulas: Sequence[Node]) -> int:
+    """A rough cost, in additions."""
     costs = {Op.NEG: 0, Op.VAR: 0, Op.DIV: 2, Op.CALL: 10}
     return sum(costs.get(node.op, 1) for node in walk(formulas) if node.variables)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 
@@ -14,7 +14,7 @@ from kgen.ir.dtypes import DType
 from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, const, isnan, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
-from kgen.symbolic import hazards
+from kgen.symbolic import hazards, identities
 from kgen.symbolic.algebra import Product, rational
 from kgen.symbolic.conditionals import (
     bind,
@@ -43,6 +43,8 @@ class Spellings:
     causes: tuple[Node, ...]
     indeterminate: tuple[Node, ...] = ()  # more causes, for arithmetic that takes no limits
     comparisons: frozenset[Node] = frozenset()  # the user's own, as `full` spells them
+    # Gives `quick` and `hidden` with no hazard removed. That is shorter, and will do with digits to spare.
+    as_written: Callable[[], tuple[Node, list[Node]]] | None = field(default=None, compare=False)
 
     @staticmethod
     def of(
@@ -50,8 +52,21 @@ class Spellings:
     ) -> Spellings:
         """Of the derivative by `names` in turn, with `constants` put in, for a bound that may be tight."""
         early = [(name, value) for name, value in constants if name not in names]
+        written = bind_with_limits(formula, early)
+
+        def as_written() -> tuple[Node, list[Node]]:
+            positive = hazards.by_horner(_with_simple_calls(hazards.with_positive_bases(written)))
+            value, result = (
+                bind_with_limits(attach(node), constants) for node in (positive, _derivative(positive, names))
+            )
+            result = _finished(_with_simple_calls(result), dtype)
+            found = causes_of_nan(round_thresholds(value, dtype), True)
+            return hidden_causes(
+                result, [_finished(each, dtype) for each in found] + causes_of_nan(result, True)
+            )
+
         original = hazards.by_half_angles(attach(bind(formula, constants)))
-        formula = hazards.by_half_angles(bind_with_limits(formula, early))
+        formula = hazards.by_half_angles(written)
 
         def finished(node: Node) -> Node:
             node = stabilize(bind_with_limits(attach(node), constants), joins_calls=not names)
@@ -83,9 +98,8 @@ class Spellings:
         asked = frozenset(_finished(hazards.by_horner(stabilize(node)), dtype) for node in compared)
         is_full = quick is full
         quick, hidden = hidden_causes(quick, quick_causes + causes_of_nan(quick, True))
-        return Spellings(
-            original, quick, tuple(hidden), quick if is_full else full, tuple(sure), tuple(others), asked
-        )
+        full = quick if is_full else full
+        return Spellings(original, quick, tuple(hidden), full, tuple(sure), tuple(others), asked, as_written)
 
     @staticmethod
     def of_lowered(formula: Node) -> Spellings:
@@ -98,6 +112,11 @@ class Spellings:
         if quick is self.quick:
             return self
         quick, hidden = hidden_causes(quick, [*self.hidden, *given_causes(self.quick)])
+        return replace(self, quick=quick, hidden=tuple(hidden))
+
+    def unrepaired(self) -> Spellings:
+        """With the formula as it was written for `quick`."""
+        quick, hidden = self.as_written() if self.as_written else (self.quick, self.hidden)
         return replace(self, quick=quick, hidden=tuple(hidden))
 
     @property
@@ -173,6 +192,10 @@ def _divided(formula: Node) -> tuple[Node, frozenset[Node]]:
     candidates = [divide_out(each) for each in dict.fromkeys([formula, hazards.as_products(formula)])]
     divided, divisors = max(candidates, key=lambda candidate: len(candidate[1]))
     return (stabilize(divided, joins_calls=False) if divisors else formula), divisors
+
+
+def _with_simple_calls(formula: Node) -> Node:
+    return rewrite(formula, lambda node: identities.of_call(node) if node.op is Op.CALL else None)
 
 
 def _finished(formula: Node, dtype: DType) -> Node:

@@ -56,7 +56,8 @@ class Machine:
             return Range(float(node.number), float(node.number))
         if node.op is Op.NEG and node not in self.ranges:
             return -self.range(node.args[0])
-        return self.ranges.get(node, Range())
+        is_square = node.op is Op.MUL and node.args[0] is node.args[1]
+        return self.ranges.get(node, Range(0) if is_square else Range())
 
     def known(self, node: Node, low: float, high: float) -> Node:
         """Note bounds that hold for `node` on every input."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import takewhile
 from operator import and_, or_
 
@@ -15,6 +15,7 @@ from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.numerics import balls
 from kgen.passes.guard.analysis import Analysis
+from kgen.passes.guard.coarse import CoarseArithmetic
 from kgen.passes.guard.drift import Drift, directions
 from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
 from kgen.passes.guard.terms import Terms
@@ -29,7 +30,8 @@ from kgen.wide.last_resort import Goal, Problem
 
 _MOST_OPERANDS = 8  # a larger system is not worth a second analysis
 _TIGHT = 32  # units; below this, every rounding counts
-_SPARE_BITS = 16, 10  # of float64's, when it works for float32: under a loose and under a tight bound
+_MOST_UNITS = 256  # that a coarse bound spends, which keeps errors of the first order
+_SPARE_BITS = 10  # of float64's, when it works for float32
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,10 @@ def narrowed(mask: Node, m: Machine) -> Node:
     return truth(mask.value, m.dtype) if mask.op is Op.TRUTH else m.convert(mask)
 
 
+def _afresh(m: Machine) -> Machine:
+    return replace(m, ranges={}, relaxed=False)
+
+
 class Attempts:
     """For the outputs of one kernel, which share their steps."""
 
@@ -93,6 +99,10 @@ class Attempts:
     def in_float64(self, i: int) -> Attempt:
         return self._quick(i, self._analysed(FLOAT64))
 
+    def coarsely(self, i: int) -> Attempt:
+        """In float64 too, under a bound that is cheaper and less sharp."""
+        return self._quick(i, self._coarse)
+
     def closer(self, i: int) -> Attempt:
         """In float64, with no fit, and following any exponential into its underflow."""
         first = self._analysed(FLOAT64)
@@ -101,7 +111,7 @@ class Attempts:
         return self._quick(i, self._analysed(FLOAT64, fades and len(self.names) <= _MOST_OPERANDS))
 
     def _with_factor(self, i: int, factor: Factor) -> Attempt:
-        analysis = self._analysis(self.m, tightly=True)
+        analysis = self._analysis(Arithmetic(_afresh(self.m)), tightly=True)
         analysis.add([factor.part.argument, *factor.hidden])
         rules, argument = analysis.rules, analysis.estimates[factor.part.argument]
         function = factor.part.function
@@ -151,7 +161,9 @@ class Attempts:
         causes = [analysis.estimates[cause] for cause in hidden]
         checks = checks.union(*(cause.checks for cause in causes))
         if not is_whole:  # its NaN need not be the formula's
-            checks |= {rules.upper_bound(abs(value) <= m.dtype.max)}
+            y = analysis.estimates[formula]
+            is_finite = m.spare_bits and not y.overflows and y.most <= m.dtype.max  # as its operands are
+            checks |= set() if is_finite else {rules.upper_bound(abs(value) <= m.dtype.max)}
         is_nan = reduce(or_, [cause.value for cause in causes], rules.never)
         if all_of(checks, m) is truth(True, m.dtype) and self.tasks[i].spellings.hides_only_real_causes:
             return Attempt(self.m.convert(select(is_nan, math.nan, value)), checks, rules)
@@ -168,7 +180,8 @@ class Attempts:
         is_small = max(len(self.names), len(tasks)) <= _MOST_OPERANDS and not m.target.is_scalar
         is_wanted = is_small and all(task.contract.several for task in tasks)
         operands = singular_operands(task.spellings.quick for task in tasks) if is_wanted else []
-        analysis, limits = self._analysis(m, self.is_tight), dict.fromkeys(group, m.const(math.nan))
+        analysis = self._analysis(Arithmetic(_afresh(m)), self.is_tight)
+        limits = dict.fromkeys(group, m.const(math.nan))
         for x in operands:
             found = list(takewhile(bool, (limits_at_zero(task.spellings, x) for task in tasks)))
             for i, cases in zip(group, found, strict=True) if len(found) == len(group) else ():
@@ -208,8 +221,8 @@ class Attempts:
         results = apply(Op.RERUN, *map(wide.convert, [*operands, *states]), value=program)
         return [m.convert(apply(Op.RESULT, results, value=place)) for place in range(len(tasks))]
 
-    def _analysis(self, m: Machine, tightly: bool, follows_underflow: bool = False) -> Analysis:
-        rules = Arithmetic(replace(m, ranges={}, relaxed=False), follows_underflow)
+    def _analysis(self, rules: Arithmetic, tightly: bool) -> Analysis:
+        m = rules.m
         known = {var(name): rules.exact(m.convert(var(name, self.m.dtype)), Range()) for name in self.names}
         if m.dtype not in (self.m.dtype, self._type_of_full) and not m.target.is_scalar:
             # A finite float32 is so small in float64 that few steps can overflow.
@@ -223,16 +236,26 @@ class Attempts:
         if (dtype, follows_underflow) in self._analyses:
             return self._analyses[dtype, follows_underflow]
         is_own, with_full = dtype is self.m.dtype, dtype is self._type_of_full and not follows_underflow
-        m = self.m if is_own else replace(self.wide_machine, spare_bits=_SPARE_BITS[self.is_tight])
-        analysis = self._analysis(m, self.is_tight and is_own, follows_underflow)
-        # Values come first, so that they have the same bits with their derivatives as without.
+        m = self.m if is_own else replace(self.wide_machine, spare_bits=_SPARE_BITS)
+        analysis = self._analysis(Arithmetic(_afresh(m), follows_underflow), self.is_tight and is_own)
+        return self._analyses.setdefault((dtype, follows_underflow), self._filled(analysis, with_full))
+
+    @cached_property
+    def _coarse(self) -> Analysis:
+        m = replace(self.wide_machine, spare_bits=_SPARE_BITS)
+        units = min(_MOST_UNITS, *(task.contract.value_bound for task in self.tasks))
+        rules = CoarseArithmetic(_afresh(m), units * self.m.dtype.epsilon / m.dtype.epsilon)
+        return self._filled(self._analysis(rules, tightly=False), with_full=False)
+
+    def _filled(self, analysis: Analysis, with_full: bool) -> Analysis:
+        """Values come first, so that they have the same bits with their derivatives as without."""
         for is_derivative in (False, True):
             spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]
             analysis.add(
                 [self._quickly(node, analysis) for each in spellings for node in (each.quick, *each.hidden)]
             )
-            analysis.add([self._spelt(each.with_nan, m) for each in spellings if with_full])
-        return self._analyses.setdefault((dtype, follows_underflow), analysis)
+            analysis.add([self._spelt(each.with_nan, analysis.m) for each in spellings if with_full])
+        return analysis
 
     def _quickly(self, formula: Node, analysis: Analysis) -> Node:
         """A loose bound leaves float64 bits to spare for powers. The second tier spells them with care."""

@@ -68,7 +68,8 @@ def _carry(
         y = _with_underflow(rules, x, way, y.checked(share.at_most(way.reach(m, y.value, *values), m)))
     if not way.relative_result:
         return replace(y, absolute=y.absolute + effect)
-    return replace(y.checked(rules.is_small(effect)), relative=y.relative + effect)
+    effect, is_small = rules.bounded(effect, x)
+    return replace(y.checked(is_small), relative=y.relative + effect)
 
 
 def _with_underflow(rules: Arithmetic, x: Estimate, way: Sensitivity, y: Estimate) -> Estimate:

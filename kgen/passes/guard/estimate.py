@@ -53,7 +53,8 @@ class Estimate:
     def size(self) -> Node:
         if self.is_exact and self.least == self.most:  # such as a sign
             return const(self.most, self.value.dtype)
-        return self.value if self.value is self.positive else abs(self.value)
+        is_square = self.value.op is Op.MUL and self.value.args[0] is self.value.args[1]
+        return self.value if is_square or self.value is self.positive else abs(self.value)
 
     @property
     def is_exact(self) -> bool:
@@ -164,10 +165,12 @@ class Arithmetic:
         else:
             x = self.at_most(x, 1 / self.m.dtype.tiny)
             added = x.absolute.times(self.m.inverse_bound(x.size), self.m)
-        return replace(x.checked(self.is_small(added)), relative=x.relative + added, absolute=Terms())
+        added, is_small = self.bounded(added, x)
+        return replace(x.checked(is_small), relative=x.relative + added, absolute=Terms())
 
-    def is_small(self, error: Terms) -> Node:
-        return self.upper_bound(error.at_most(self.small / self.roundoff, self.m))
+    def bounded(self, error: Terms, source: Estimate) -> tuple[Terms, Node]:
+        """A bound on a relative error that comes from `source`, and the check that keeps it small."""
+        return error, self.upper_bound(error.at_most(self.small / self.roundoff, self.m))
 
     def error(self, x: Estimate) -> Terms:
         """The whole error but for underflow, as an absolute one."""
@@ -219,8 +222,8 @@ class Arithmetic:
     def reciprocal(self, x: Estimate) -> Estimate:
         x = self.at_most(self.without_underflow(x), 2.0**-24 / self.m.dtype.tiny)
         inverse = 1 / x.value
-        added = x.absolute.times(abs(inverse), self.m)
-        checks = x.checks | {self.is_small(added)}
+        added, is_small = self.bounded(x.absolute.times(abs(inverse), self.m), x)
+        checks = x.checks | {is_small}
         most = 1 / x.least if x.least else math.inf
         relative = x.relative + added + 1
         return Estimate(

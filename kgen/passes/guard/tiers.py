@@ -1,6 +1,7 @@
 """The order in which a lane tries ever more careful ways, until one is sure to keep the contract.
 
-1. The quick spelling, or a product with a fitted factor, in the working type.
+1. The quick spelling, or a product with a fitted factor, in the working type. Or, if that is cheaper, float64
+   under a coarse bound, where the formula as it was written may do.
 2. The quick spelling again: in float64, and with all the excuses that the contract has. Where an operand
    is 0, the limit there.
 3. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
@@ -14,7 +15,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32
@@ -22,11 +23,14 @@ from kgen.ir.node import Node, equal, isnan, select, truth, var
 from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, Attempts, Task, is_tight
 from kgen.passes.guard.estimate import Excuses, all_of
-from kgen.passes.guard.trial import everyday_ranges, screened, screening
-from kgen.symbolic.regroup import regrouped
+from kgen.passes.guard.trial import Screening, everyday_ranges, screened, screening
+from kgen.symbolic.regroup import regrouped, steps
 from kgen.symbolic.spellings import Spellings
 from kgen.targets.machine import Machine
 from kgen.wide.program import DECIDED, IMPRECISE
+
+_LEAST_GUARD = 1  # what a guard in float64 adds at least, as a share of the results' cost in float32
+_RISK = 1.25  # lanes that fail in the trial suggest that more will on other data
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ def guarded_tasks(
     outputs, doubts, missing, limits, open_lanes = (dict[int, Node]() for _ in range(5))
     for is_derivative in (False, True):
         group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
-        first, passed = _first_tier(ways, group, varying)
+        chosen = _first_tier(ways, group, varying)
+        first, passed = dict(zip(group, chosen.attempts, strict=True)), chosen.mask
         outputs |= {i: attempt.value for i, attempt in first.items()}
         doubtful = [i for i in group if first[i].is_sure(m) is not truth(True, m.dtype)]
         second = {i: first[i] if m.target.is_scalar else ways.closer(i) for i in doubtful}
@@ -86,15 +91,30 @@ def guarded_tasks(
     return Guarded([outputs[i] for i in range(len(tasks))], paths, excuses)
 
 
-def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> tuple[dict[int, Attempt], Node]:
-    """The attempts of the hot loop, and the lanes that it settles."""
-    first = {i: ways.quick(i) for i in group}
+def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> Screening:
+    """The cheapest way for the hot loop. With a costly guard, float32 may be quicker in float64."""
+    m = ways.m
     typical = everyday_ranges([ways.tasks[i].spellings.original for i in group], ways.ranges, varying)
-    chosen = screening([*first.values()], ways.m, typical, varying)
-    if chosen.is_futile and ways.m.dtype is FLOAT32:
-        first = {i: ways.in_float64(i) for i in group}
-        chosen = screening([*first.values()], ways.m, typical, varying)
-    return first, chosen.mask
+
+    def tried(attempt: Callable[[int], Attempt]) -> Screening:
+        return screening([*map(attempt, group)], m, typical, varying)
+
+    own = tried(ways.quick)
+    own = own._replace(cost=own.cost * _RISK) if own.queued else own
+    if m.dtype is not FLOAT32 or own.cost <= own.least_cost * (m.target.costs.all_double + _LEAST_GUARD):
+        return own
+    if m.target.is_scalar:  # it has no sharper tier to follow
+        return min(own, tried(ways.in_float64), key=attrgetter("cost"))
+    wider = [tried(ways.coarsely)]
+    unrepaired = _regrouped(
+        [replace(each, spellings=each.spellings.unrepaired()) for each in ways.tasks], varying
+    )
+    before, after = (steps([tasks[i].spellings.quick for i in group]) for tasks in (ways.tasks, unrepaired))
+    if after < before:
+        wider.append(tried(Attempts(unrepaired, m, ways.ranges).coarsely))
+    if min(wider, key=attrgetter("cost")).queued:
+        wider.append(tried(ways.in_float64))
+    return min(own, *wider, key=attrgetter("cost"))
 
 
 def _missing(tasks: Sequence[Task], m: Machine) -> Node:

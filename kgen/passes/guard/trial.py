@@ -9,13 +9,15 @@ import numpy as np
 
 from kgen.ir.dtypes import FLOAT32, Floats
 from kgen.ir.evaluate import evaluate
-from kgen.ir.graph import walk
-from kgen.ir.node import Node, var
+from kgen.ir.graph import substitute, walk
+from kgen.ir.node import Node, const, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
+from kgen.numerics import balls
 from kgen.passes.guard.attempts import Attempt, narrowed
 from kgen.passes.guard.estimate import Arithmetic, Excuses, all_of
 from kgen.passes.guard.screen import screen
+from kgen.symbolic.differentiate import differentiate
 from kgen.targets.machine import Machine
 
 _POINTS = 256
@@ -24,27 +26,48 @@ _CHOICES = Excuses.ZEROS, Excuses.LEVERS, Excuses.LEVERS | Excuses.DRIFT, Excuse
 
 
 class Screening(NamedTuple):
+    """Costs are in operations a vector."""
+
+    attempts: Sequence[Attempt]
     mask: Node  # of the lanes that need not be queued
-    is_futile: bool  # whether so many lanes fail that it is quicker to work in float64 from the start
+    queued: float  # the share of the others
+    cost: float
+    least_cost: float  # of the results alone
 
 
 def everyday_ranges(
     formulas: Sequence[Node], declared: Mapping[Node, Range], varying: str
 ) -> dict[str, Range]:
-    """For each operand, its declared range, or else numbers near 1. `varying` takes either sign.
+    """For each operand, its declared range, or else numbers near 1. `varying` has its own scale.
 
     The arguments of special functions tend to be counts and shapes, which are larger.
     """
     calls = [node for node in walk(formulas) if node.op is Op.CALL and node.value.in_units]
     counts, ranges = frozenset().union(*(call.variables for call in calls)), {}
     for name in frozenset().union(*(formula.variables for formula in formulas)):
-        low, high = (0.25, 20.0) if name in counts else (-3.0, 3.0) if name == varying else (0.25, 2.0)
+        low, high = (0.25, 20.0) if name in counts else (0.25, 2.0)
+        if name == varying and name not in counts:
+            low, high = _own_scale(formulas, name)
         span = declared.get(var(name), Range())
         low = max(span.low, min(low, span.high - 2))
         ranges[name] = (
             span if span.high - span.low < math.inf else Range(low, min(span.high, max(high, low + 2)))
         )
     return ranges
+
+
+def _own_scale(formulas: Sequence[Node], name: str) -> tuple[float, float]:
+    """Where the slowest call such as exp(-(v + 40) / 10) has its argument within 3 of 0."""
+    lines = [(1.0, 0.0)]
+    for node in walk(formulas):
+        if node.op is Op.CALL and node.variables == {name} and not (node.value.undefined or node.jumps):
+            slope = differentiate(node.args[0], name)
+            if not slope.variables:
+                offset = substitute(node.args[0], {var(name): const(0)})
+                lines.append((float(balls.constant(slope)), float(balls.constant(offset))))
+    lines = [(slope, offset) for slope, offset in lines if abs(offset) + 1 < abs(slope) * 2**40]
+    slope, offset = min(lines, key=lambda line: abs(line[0]))
+    return -offset / slope - 3 / abs(slope), -offset / slope + 3 / abs(slope)
 
 
 def screening(
@@ -55,26 +78,25 @@ def screening(
     `varying` is the operand that is least likely to be uniform.
     """
     values, sure = [each.value for each in attempts], all_of([each.is_sure(m) for each in attempts], m)
+    least = _operations(values, m)
     if sure.op is Op.TRUTH:
-        return Screening(sure, not sure.value)
-    strictest = screened(attempts, m, Excuses.NONE, varying)
-    if _failures([strictest], values, m, ranges)[0] <= _SELDOM and not m.target.is_scalar:
-        return Screening(strictest, False)
-    masks = list(dict.fromkeys([strictest, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
+        return Screening(attempts, sure, not sure.value, least if sure.value else math.inf, least)
+    masks = [screened(attempts, m, Excuses.NONE, varying)]
     queued = _failures(masks, values, m, ranges)
+    if queued[0] > _SELDOM or m.target.is_scalar:
+        masks = list(dict.fromkeys([*masks, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
+        queued = _failures(masks, values, m, ranges)
     work = [_operations([*values, mask], m) for mask in masks]
-    wider = m.target.costs.all_double * work[0]
     is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
+    again = m.target.costs.all_double * work[0] if is_narrow or m.target.is_scalar else work[-1]
     if m.target.is_scalar:  # its second tier only weighs the excuses
-        costs = [own + share * work[-1] + queued[-1] * wider for own, share in zip(work, queued, strict=True)]
+        costs = [own + share * work[-1] + queued[-1] * again for own, share in zip(work, queued, strict=True)]
     else:
-        again, visit = (
-            wider if is_narrow else work[-1],
-            m.target.costs.queued_array * (len(ranges) + len(values)),
-        )
+        visit = m.target.costs.queued_array * (len(ranges) + len(values))
         dirty = [visit * (1 - (1 - share) ** m.target.lanes(m.dtype)) for share in queued]
         costs = [own + each + share * again for own, each, share in zip(work, dirty, queued, strict=True)]
-    return Screening(masks[costs.index(min(costs))], min(costs) > wider)
+    best = costs.index(min(costs))
+    return Screening(attempts, masks[best], queued[best], costs[best], least)
 
 
 def screened(attempts: Sequence[Attempt], m: Machine, weighed: Excuses, varying: str) -> Node:
@@ -99,13 +121,13 @@ def _failures(
     return [float((~held[is_inside]).mean()) for held in results[: len(masks)]]
 
 
-def _operations(roots: Sequence[Node], m: Machine) -> int:
-    """On the usual path. One on wider lanes counts twice."""
+def _operations(roots: Sequence[Node], m: Machine) -> float:
+    """On the usual path. One on wider lanes counts for more."""
     needed = set(roots)
     for node in reversed(walk(roots)):
         if node in needed:
             needed.update(node.args[::2] if node.op is Op.RARELY else node.args)
-    return sum(1 + (node.dtype is not m.dtype) for node in needed if node.args)
+    return sum(1 if node.dtype is m.dtype else m.target.costs.all_double for node in needed if node.args)
 
 
 def _drawn(name: str, span: Range) -> Floats:
