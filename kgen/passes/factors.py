@@ -59,7 +59,7 @@ def fitted_factor(body: Node, m: Machine, contract: Contract) -> Factor | None:
     reach, least = math.inf, 0.0
     if own < 2 or (roundings and not _waves(part.function) and _turns_sharply(part.function, roundings, m)):
         return None
-    for least in (0, 8 * math.sqrt(m.dtype.epsilon)) if _waves(part.function) else ():
+    for least in (0, 2**6 * m.dtype.epsilon, 2**12 * m.dtype.epsilon) if _waves(part.function) else ():
         if (reach := _reach(part.function, roundings * m.dtype.epsilon / 2, least, m)) >= _LEAST_REACH:
             break
     if reach < _LEAST_REACH:
@@ -107,14 +107,15 @@ def _reach(function: Node, blur: float, least: float, m: Machine) -> float:
     """The size of argument up to which a relative error `blur` in it acts through the slope alone.
 
     The unit allows only for that. Beside a double root, or far out on a wave, the curvature counts too.
-    Results below `least` in size are left out.
+    Results below `least` times the argument's square are left out.
     """
     slope = differentiate(function, "x")
     roots = [function, slope, differentiate(slope, "x")]
 
     def is_flat(x: Any, splits: int) -> bool:
         y, dy, bend = map(balls.evaluate(roots, {"x": [x * (1 + arb(0, blur))]}).__getitem__, roots)
-        unit = max(y[0].abs_lower(), (x * dy[0]).abs_lower(), arb(least / 2)) * m.dtype.epsilon / 2
+        unit = max(y[0].abs_lower(), (x * dy[0]).abs_lower(), (least / 2 * x * x).abs_lower())
+        unit *= m.dtype.epsilon / 2
         if abs(bend[0]) * (x * blur) ** 2 / 2 <= unit / 8:
             return True
         half = x.rad() / 2

@@ -15,7 +15,7 @@ from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, const, isnan, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.symbolic import hazards, identities
-from kgen.symbolic.algebra import Product, rational
+from kgen.symbolic.algebra import ADDITIVE, Product, rational
 from kgen.symbolic.conditionals import (
     bind,
     causes_of_nan,
@@ -28,6 +28,8 @@ from kgen.symbolic.differentiate import attach, gradient
 from kgen.symbolic.quotients import divide_out
 from kgen.symbolic.series import bind_with_limits, limits_at_singularities
 from kgen.symbolic.stabilize import stabilize
+
+_MOST_COMPARED = 100  # nodes
 
 Constants = Sequence[tuple[str, Node]]
 
@@ -99,7 +101,11 @@ class Spellings:
         is_full = quick is full
         quick, hidden = hidden_causes(quick, quick_causes + causes_of_nan(quick, True))
         full = quick if is_full else full
-        return Spellings(original, quick, tuple(hidden), full, tuple(sure), tuple(others), asked, as_written)
+        found = Spellings(original, quick, tuple(hidden), full, tuple(sure), tuple(others), asked, as_written)
+        if len(names) == 1 and len(walk([original])) <= _MOST_COMPARED:
+            unrepaired = found.unrepaired()  # a repair of the value can make a slope cancel
+            return unrepaired if _hazards(unrepaired.quick) < _hazards(quick) else found
+        return found
 
     @staticmethod
     def of_lowered(formula: Node) -> Spellings:
@@ -192,6 +198,11 @@ def _divided(formula: Node) -> tuple[Node, frozenset[Node]]:
     candidates = [divide_out(each) for each in dict.fromkeys([formula, hazards.as_products(formula)])]
     divided, divisors = max(candidates, key=lambda candidate: len(candidate[1]))
     return (stabilize(divided, joins_calls=False) if divisors else formula), divisors
+
+
+def _hazards(formula: Node) -> set[Node]:
+    """The steps that may cancel or overflow."""
+    return {node for node in walk([formula]) if node.variables and node.op in (*ADDITIVE, Op.CALL)}
 
 
 def _with_simple_calls(formula: Node) -> Node:

@@ -46,7 +46,7 @@ class Factor:
     floor: float
     notes: tuple[str, ...]
     reach: float = math.inf  # the size of the argument up to which its rounding is excused
-    least: float = 0  # the size of the factor from which it is
+    least: float = 0  # the size of the factor from which it is, over the argument's square
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Attempts:
         if factor.reach < math.inf:
             checks |= {rules.upper_bound(argument.size <= factor.reach)}
         if factor.least:
-            checks |= {abs(factor.value) >= factor.least}
+            checks |= {abs(factor.value) >= factor.least * argument.value * argument.value}
         analysis.estimates[factor.part.node] = Estimate(
             factor.value,
             argument.zero if is_zero_at_zero else rules.never,
@@ -236,7 +236,8 @@ class Attempts:
         if (dtype, follows_underflow) in self._analyses:
             return self._analyses[dtype, follows_underflow]
         is_own, with_full = dtype is self.m.dtype, dtype is self._type_of_full and not follows_underflow
-        m = self.m if is_own else replace(self.wide_machine, spare_bits=_SPARE_BITS)
+        spare = 1 if self.is_tight else _SPARE_BITS  # what fails here goes on to wide balls
+        m = self.m if is_own else replace(self.wide_machine, spare_bits=spare)
         analysis = self._analysis(Arithmetic(_afresh(m), follows_underflow), self.is_tight and is_own)
         return self._analyses.setdefault((dtype, follows_underflow), self._filled(analysis, with_full))
 
