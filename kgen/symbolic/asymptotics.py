@@ -15,12 +15,13 @@ from kgen import functions as fn
 from kgen.functions.hints import roughly
 from kgen.functions.powers import positive_power
 from kgen.ir.function import Function
-from kgen.ir.graph import walk
+from kgen.ir.graph import rewrite, walk
 from kgen.ir.node import Node, const
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import analyse
 from kgen.numerics import balls
 from kgen.symbolic.algebra import Product
+from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.quotients import as_quotient
 from kgen.symbolic.series import with_whole_constants
 from kgen.symbolic.stabilize import stabilize
@@ -67,6 +68,7 @@ class Approach:
         # Formulas in the other operands, without which the answers do not hold.
         self.finite: set[Node] = set()
         self.nonzero: set[Node] = set()
+        self._is_slope = False  # whether a slope is being looked at, which is not differentiated again
 
     def limit(self, formula: Node) -> Node:
         term = self._term(formula)
@@ -120,7 +122,7 @@ class Approach:
                 return _scaled(self._term(a), const(self._sign(self._term(a).factor)))
             case Op.ADD | Op.SUB:
                 terms = [self._term(each) for each in (a, b if node.op is Op.ADD else -b) if each.number != 0]
-                return self._sum(*terms) if terms[1:] else terms[0]
+                return self._if_cancelled(node, self._sum(*terms)) if terms[1:] else terms[0]
             case Op.MUL | Op.DIV:
                 first, second = self._term(a), self._term(b)
                 second = self._inverse(second) if node.op is Op.DIV else second
@@ -143,6 +145,18 @@ class Approach:
             )
         large, small = (a, b) if order > 0 else (b, a)
         return replace(large, offset=large.offset and large.offset + small.factor * (not self._trend(small)))
+
+    def _if_cancelled(self, node: Node, a: _Term) -> _Term:
+        """A sum whose finite terms cancel, as f(u + x) - f(u) does, goes as its slope times x (l'Hopital)."""
+        if a.power is not _ZERO or a.logs or a.exponent or _tidy(a.factor) is not _ZERO or self._is_slope:
+            return a
+        self._is_slope = True
+        try:
+            slope = self._term(_tidy(differentiate(node, self._x.value)))
+        finally:
+            self._is_slope = False
+        is_finite = slope.power is _ZERO and not (slope.logs or slope.exponent)
+        return self._product(slope, self._term(self._x)) if is_finite else a
 
     def _product(self, a: _Term, b: _Term) -> _Term:
         both = a.exponent and b.exponent and self._sum(a.exponent, b.exponent)
@@ -242,4 +256,6 @@ def _scaled(a: _Term, factor: Node) -> _Term:
 
 
 def _tidy(formula: Node) -> Node:
-    return stabilize(with_whole_constants(formula), joins_calls=False)
+    """With one spelling for a - b, so that equal terms are seen to cancel."""
+    signed = rewrite(formula, lambda node: node.args[0] + -node.args[1] if node.op is Op.SUB else None)
+    return stabilize(with_whole_constants(signed), joins_calls=False)

@@ -26,6 +26,7 @@ Direction: TypeAlias = list[tuple[float, int, bool]]
 
 PRECISIONS = (256, 1280, 4608, 16384)  # bits. The last is the cap
 _MOST_CORNERS = 16
+_OPEN = object()  # a value that the cap does not settle
 _HAIRS = (1100, 1400)  # bits below 1 for a zero, which is then smaller than any float; a tenth for others
 
 
@@ -167,6 +168,7 @@ class Problem:
     def _limits(self, point: Point, outputs: tuple[int, ...]) -> list[float]:
         """From a near and a nearer value in each direction that stays in the domain."""
         pairs: list[list[tuple[Any, Any]]] = [[] for _ in outputs]
+        is_open = [False] * len(outputs)  # whether nothing is known of one side
         for ways in directions(len(point)), _corners(len(point)):
             points = [
                 [
@@ -176,18 +178,19 @@ class Problem:
                 for way in ways
                 for bits in _HAIRS
             ]
+            sides = [tuple(weight > 0 for weight, _, _ in way) for way in ways]
             found = self._values([(i, lane) for i in outputs for lane in range(len(points))], points)
-            for i, inside in zip(outputs, pairs, strict=True):
-                row = [found.get((i, lane)) for lane in range(len(points))]
-                inside += [
-                    (a, b)
-                    for a, b in zip(row[::2], row[1::2], strict=True)
-                    if a is not None and b is not None
-                ]
+            for place, i in enumerate(outputs):
+                rows = [[found.get((i, 2 * k + near), _OPEN) for near in (0, 1)] for k in range(len(ways))]
+                known = {k: (a, b) for k, (a, b) in enumerate(rows) if a is not _OPEN and b is not _OPEN}
+                pairs[place] += [(a, b) for a, b in known.values() if a is not None and b is not None]
+                is_open[place] |= {sides[k] for k in known} != set(sides)
             if min(map(len, pairs)) > 1:
                 break
         with balls.precision(64):
-            return [_limit(each, self.goals[i]) for i, each in zip(outputs, pairs, strict=True)]
+            return [
+                math.nan if is_open[k] else _limit(pairs[k], self.goals[i]) for k, i in enumerate(outputs)
+            ]
 
 
 def _moved(x: float, weight: float, bits: int) -> Any:

@@ -48,6 +48,7 @@ def results(formula, point, dtype="float64"):
         (lambda x, y: (x - y) / (log(x) - log(y)), (0, 3), (0, INF, 0)),
         (lambda x, y: y * x**x, (0, 2), (2, -INF, 1)),
         (lambda x, y: exp(-log(x) / (x * y)), (0, -1), (0, 0, 0)),
+        (lambda w, u: log(kgen.sigmoid(u + w) - kgen.sigmoid(u)), (0, 1), (-INF, INF, -0.4621172)),
     ],
 )
 def test_a_limit_needs_no_wide_balls(formula, point, expected, dtype):
@@ -70,6 +71,14 @@ def test_a_limit_needs_no_wide_balls(formula, point, expected, dtype):
 )
 def test_no_limit_takes_the_place_of_another_meaning(formula, point, value):
     assert kgen.activation(formula)(*map(float, point)) == pytest.approx(value, nan_ok=True)
+
+
+def test_a_side_that_cannot_be_settled_is_not_passed_over():
+    """From above it is a normal density, which flint cannot find. From below it diverges."""
+    f = kgen.activation(
+        lambda x, tau: exp(1 / (2 * tau**2) - x / tau) * kgen.erfc((1 / tau - x) / sqrt(2)) / tau
+    )
+    assert math.isnan(f(1.0, 0.0))
 
 
 def test_a_limit_with_an_unbounded_error_compiles():
