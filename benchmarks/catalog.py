@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from chart import draw
 from formulas import FORMULAS, GROUPS, activation, expected
-from harness import SIZES, Table, checked, micro, options, prepare, race
+from harness import SIZES, Table, checked, micro, mismatch, options, prepare, race
 from peers import PEERS
 from tqdm import tqdm
 
@@ -72,7 +72,8 @@ def measure(name, is_backward, peers, args):
         # This shows that all compute the same function. How well they do is for `worst_errors`.
         checked(f"kgen's {row.title}", calls["kgen"], want, 2 * (args.tolerance or 0) + 1e-5)
         for label in calls.keys() - {"kgen"} if args.spread <= 1 else ():  # further out, peers overflow
-            checked(f"{label}'s {row.title}", calls[label], want, 1e-3)
+            if found := mismatch(f"{label}'s {row.title}", calls[label], want, 1e-3):
+                tqdm.write(f"- {found}. It is timed all the same.")
         floor = partial(np.multiply, *arrays[:2]) if len(arrays) > 1 else arrays[0].copy
         row.seconds[size] = race(calls | {"floor": floor}, rounds=15 if size < 10**6 else 5)
     row.errors.update(worst_errors(f, is_backward, contenders, min(args.sizes), args.dtype))

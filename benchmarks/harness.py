@@ -53,7 +53,14 @@ def prepare(threads=1, avx2=False, steady_heap=False):
 
 
 def checked(title, call, want, tolerance):
-    """`call`, once its result is seen to be `want` within `tolerance * max(1, abs(want))`.
+    """`call`, once its result is seen to be right."""
+    if found := mismatch(title, call, want, tolerance):
+        sys.exit(found)
+    return call
+
+
+def mismatch(title, call, want, tolerance):
+    """What is wrong with the result of `call`, if it is not `want` within `tolerance * max(1, abs(want))`.
 
     An allocator hands back the buffer of the last result, where a lane that is skipped would look right.
     So that buffer is poisoned first.
@@ -66,8 +73,8 @@ def checked(title, call, want, tolerance):
         got, wanted = _doubles(got), _doubles(wanted)
         close = np.isclose(got, wanted, rtol=tolerance / 2, atol=tolerance / 2, equal_nan=True)
         if got.shape != wanted.shape or not close.all():
-            sys.exit(f"{title} is wrong: {got[~close][:3]} in place of {wanted[~close][:3]}")
-    return call
+            return f"{title} is wrong: {got[~close][:3]} in place of {wanted[~close][:3]}"
+    return None
 
 
 def _results(returned):
