@@ -25,4 +25,6 @@ def table(name: str, entries: Sequence[float], dtype: DType) -> str:
     rows = textwrap.fill(
         numbers, 108, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
     )
-    return f"alignas(64) static constexpr {C_TYPES[dtype.name]} {name}[{len(entries)}] = {{\n{rows}}};"
+    # A stream layer's template may use only some of the functions that it is given.
+    declared = f"[[maybe_unused]] alignas(64) static constexpr {C_TYPES[dtype.name]}"
+    return f"{declared} {name}[{len(entries)}] = {{\n{rows}}};"

@@ -4,11 +4,11 @@
 //
 // float32 on avx2: 10 operations, and 40 more that are rarely needed
 struct f {
-  alignas(64) static constexpr float table1[8] = {
+  [[maybe_unused]] alignas(64) static constexpr float table1[8] = {
       6.84375f, -5.40625f, -8.296875f, 15.203125f, -10.125f, -5.671875f, 4.4375f, 9.0f};
-  alignas(64) static constexpr float table2[8] = {
+  [[maybe_unused]] alignas(64) static constexpr float table2[8] = {
       10.828125f, -10.375f, -6.328125f, 5.140625f, -9.734375f, -8.515625f, 14.75f, 13.5f};
-  alignas(64) static constexpr float table3[8] = {
+  [[maybe_unused]] alignas(64) static constexpr float table3[8] = {
       -14.3125f, -2.59375f, -10.375f, 3.109375f, 8.96875f, -3.359375f, 12.0f, 4.34375f};
 
   template <class V, class Rare = Now>

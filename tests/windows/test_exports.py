@@ -23,7 +23,8 @@ COMPILERS = {
     # The code that MSVC is given. Unlike MSVC, Clang has to be told which instructions it may use.
     "as_msvc": [*CLANG, "-O2", "-DKGEN_GNU=0", "-DKGEN_MSVC=1", "-ffp-contract=off", "-w"],
 }
-FEATURES = {AVX512: ["-mavx512dq", "-mfma", "-mf16c"], AVX2: ["-mavx2", "-mfma", "-mf16c"], PORTABLE: []}
+FEATURES = {AVX2: ["-mavx2", "-mfma", "-mf16c"], PORTABLE: []}
+FEATURES[AVX512] = [*FEATURES[AVX2], "-mavx512dq", "-mavx512bw"]
 GUARDED = kgen.activation(lambda x, y: kgen.log(x * x + y * y) - 2 * kgen.log(abs(x)), name="gap")
 FUNCTIONS = [kgen.activations.mish, kgen.activations.squareplus, GUARDED]
 CALLS = calls_of(FUNCTIONS, ["float32", "float64"], grad=False)
