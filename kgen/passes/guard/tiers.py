@@ -114,7 +114,7 @@ def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> Screening
         wider.append(tried(Attempts(unrepaired, m, ways.ranges).coarsely))
     if min(wider, key=attrgetter("cost")).queued:
         wider.append(tried(ways.in_float64))
-    return min(own, *wider, key=attrgetter("cost"))
+    return min([own, *wider], key=attrgetter("cost"))
 
 
 def _missing(tasks: Sequence[Task], m: Machine) -> Node:

@@ -61,10 +61,10 @@ def _own_scale(formulas: Sequence[Node], name: str) -> tuple[float, float]:
     lines = [(1.0, 0.0)]
     for node in walk(formulas):
         if node.op is Op.CALL and node.variables == {name} and not (node.value.undefined or node.jumps):
-            slope = differentiate(node.args[0], name)
-            if not slope.variables:
-                offset = substitute(node.args[0], {var(name): const(0)})
-                lines.append((float(balls.constant(slope)), float(balls.constant(offset))))
+            rate = differentiate(node.args[0], name)
+            if not rate.variables:
+                at_zero = substitute(node.args[0], {var(name): const(0)})
+                lines.append((float(balls.constant(rate)), float(balls.constant(at_zero))))
     lines = [(slope, offset) for slope, offset in lines if abs(offset) + 1 < abs(slope) * 2**40]
     slope, offset = min(lines, key=lambda line: abs(line[0]))
     return -offset / slope - 3 / abs(slope), -offset / slope + 3 / abs(slope)
