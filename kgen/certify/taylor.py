@@ -106,9 +106,9 @@ class TaylorSeries:
     def _call(self, node: Node, args: list[Jet], terms: int, smooth: bool) -> Jet:
         """By flint's own series, by the record's definition, or by integrating its partials."""
         record = node.value
-        if isinstance(record.exact, operator.methodcaller):
+        if method := record.on_series or (isinstance(record.exact, operator.methodcaller) and record.exact):
             try:
-                return Jet(record.exact(args[0].at), record.exact(args[0].over))
+                return Jet(method(args[0].at), method(args[0].over))
             except AttributeError:
                 pass
         if record.definition:

@@ -73,7 +73,7 @@ def vector_function(
             f"return Unless<MaskOf<V>>{{{mask}}};" if deferred.op is Op.NOT else f"return {mask};"
         )
 
-    usual, queued = (
+    usual, queued, shortcut = (
         _pieces(kernel, stages, tables, values, outputs) if stages else None for stages in staging
     )
 
@@ -97,6 +97,7 @@ def vector_function(
         outputs=[f"V& {output}" for output in outputs],
         usual=usual,
         queued=queued,
+        shortcut=shortcut and shortcut[1][0],
     )
 
 

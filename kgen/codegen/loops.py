@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kgen.codegen.literals import C_TYPES
-from kgen.codegen.paths import queued_path, usual_path
+from kgen.codegen.paths import queued_path, shortcut_path, usual_path
 from kgen.codegen.ports import Access, Port
 from kgen.codegen.schedule import Branch, count_operations, deferred_lanes, schedule, uniform_terms
-from kgen.codegen.stages import UNSTAGED, Staging, stages
+from kgen.codegen.stages import UNSTAGED, Stage, Staging, stages
 from kgen.codegen.templating import render
 from kgen.ir.kernel import Kernel
 from kgen.ir.node import Node
@@ -64,16 +64,21 @@ class Loops:
         if self.names_arrays and not self._is_long and self._operations < _WIDE_KERNEL:
             usual = stages(usual_path(kernel, known), known) if self._operations > _SHORT_KERNEL else []
             queued = queued_path(kernel, known) if kernel.programs else []
-            self.staging = Staging(usual if len(usual) > 1 else (), stages(queued, known) if queued else ())
+            shortcut = shortcut_path(kernel, known)
+            self.staging = Staging(
+                usual if len(usual) > 1 else (),
+                stages(queued, known) if queued else (),
+                [Stage((), tuple(shortcut))] if shortcut else (),
+            )
         deferred = deferred_lanes(kernel.outputs, known, kernel.dtype)
         is_cheap = bool(deferred and len(schedule([deferred], known)) <= _CHEAP_MASK)
-        self._asks_again = is_cheap and not self.staging.usual
+        self._asks_again = is_cheap and not (self.staging.usual or self.staging.shortcut)
         self._singly = self._defers and (bool(kernel.programs) or self._is_long)
         self._light = kernel.target.streams and self._operations <= _LIGHT_KERNEL
         # Kernels in one file share the loops of one name.
         traits = {"prefetching": self._light, "deferring": self._defers, "singly": self._singly}
         traits |= {"twice": bool(self.staging.queued), "in_stages": bool(self.staging.usual)}
-        traits |= {"asking_again": self._asks_again}
+        traits |= {"asking_again": self._asks_again, "with_shortcut": bool(self.staging.shortcut)}
         # Overloads alone would not do: an input that is not const would be taken for an output.
         inputs = sum(array.role == "in" for array in self._arrays)
         self._map = "_".join([f"map{inputs if inputs > 1 else ''}", *filter(traits.get, traits)])
@@ -100,7 +105,9 @@ class Loops:
             roles = [
                 replace(a, element=self.scalar, role="in" if a.role == "in" else "out") for a in self._arrays
             ]
-            plain = dict.fromkeys(("stored", "sums", "streams", "light", "queue", "asks_again"), ())
+            plain = dict.fromkeys(
+                ("stored", "sums", "streams", "light", "queue", "asks_again", "shortcut"), ()
+            )
             own = {"name": queue, "arrays": roles, "defers": True, "staged": True, "is_queue": True}
             definitions.append(render("map.cpp.j2", **shared | plain | own))
         streams &= {array.element for array in stored} == {self.scalar}
@@ -110,6 +117,7 @@ class Loops:
             "queue": queue,
             "is_queue": False,
             "asks_again": self._asks_again,
+            "shortcut": bool(self.staging.shortcut),
         }
         return [*definitions, render("map.cpp.j2", **shared, **options)]
 

@@ -31,6 +31,7 @@ class Staging(NamedTuple):
 
     usual: Sequence[Stage] = ()
     queued: Sequence[Stage] = ()
+    shortcut: Sequence[Stage] = ()  # it is short, so one at most
 
 
 UNSTAGED = Staging()

@@ -20,6 +20,7 @@ from kgen.targets.machine import Machine
 
 # The tail is fitted in t = a / (a + _KNEE) - _CENTRE, which draws it into a short interval.
 _KNEE, _CENTRE = 3, 0.375
+_FAR = 2**10
 
 
 def _erf_excess(square: Ball) -> Ball:
@@ -151,8 +152,15 @@ def _spellings(name: str) -> tuple[str, ...]:
     return spelled(name, *special, without="numpy jax.numpy")
 
 
+def _exact_erfc(x: Ball) -> Ball:
+    """flint carries a radius along in 30 bits, which leaves nothing of the far tail at any precision."""
+    if x > _FAR and x.rad() * x < 1:
+        return x.mid().erfc() * (deferred.arb(0, 1) * x.rad() * (2 * x + 1)).exp()
+    return x.erfc()
+
+
 def _exact_scaled_tail(a: Ball) -> Ball:
-    return a.erfc() * (a * a).exp()
+    return _exact_erfc(a) * (a * a).exp()
 
 
 # exp(a**2) * erfc(a) from 0 upwards, for wide balls, which take the bell apart.
@@ -185,7 +193,8 @@ erf = Function(
 
 erfc = Function(
     "erfc",
-    exact=methodcaller("erfc"),
+    exact=_exact_erfc,
+    on_series=methodcaller("erfc"),
     partials=lambda x: (-_bell(x),),
     expand=_erfc,
     expand_pair=_erfc_pair,

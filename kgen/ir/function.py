@@ -82,6 +82,8 @@ class Function:
     rewrites: tuple[Callable[[Node], Node | None], ...] = ()
     # On formula nodes: a form that is good to float64 only, for libraries that lack it and its `definition`.
     approximation: Callable[..., Node] | None = None
+    # On flint's power series, where flint has the function but `exact` is not simply its method.
+    on_series: Callable[[Any], Any] | None = None
     in_units: bool = False  # whether a bare call is held to units, like a formula, and not to plain ULP
     arity: int = 1
     parity: int = 0  # 1 if even, -1 if odd

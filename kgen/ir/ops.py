@@ -82,4 +82,6 @@ ARITHMETIC: dict[Op, Callable[..., Any]] = {
     Op.NEG: operator.neg,
     Op.ABS: abs,
 }
+# The value of a RARELY that opens a long branch. Its slow side is short, and spares its lanes the queue.
+SHORTCUT = "shortcut"
 LONGEST_INLINE_PATH = 35  # operations in the slow side of RARELY; loops queue the lanes for a longer one

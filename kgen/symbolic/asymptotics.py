@@ -20,10 +20,10 @@ from kgen.ir.node import Node, const
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import analyse
 from kgen.numerics import balls
-from kgen.symbolic.algebra import Product
+from kgen.symbolic.algebra import ADDITIVE, Product
 from kgen.symbolic.differentiate import differentiate
 from kgen.symbolic.quotients import as_quotient
-from kgen.symbolic.series import with_whole_constants
+from kgen.symbolic.series import vanishes, with_whole_constants
 from kgen.symbolic.stabilize import stabilize
 
 _ZERO, _ONE = const(0), const(1)
@@ -98,6 +98,23 @@ class Approach:
         ):
             raise NoLeadingTermError
         return answer
+
+    def absorbs_pole(self, formula: Node) -> bool:
+        """Whether some step is infinite at 0 and none is indeterminate, as in exp(-1/x).
+
+        Floating-point arithmetic then gives the limit from the side of the zero's sign.
+        """
+        nodes = walk([formula], stop=lambda node: self._x.value not in node.variables)
+        trends = {node: self._trend(self._term(node)) for node in nodes if not node.is_condition}
+        for node in trends:
+            a, b = (trends.get(arg, 0) for arg in (*node.args, node, node)[:2])
+            if (node.op is Op.MUL and a * b < 0) or (node.op is Op.DIV and a * b > 0):
+                return False
+            if node.op in ADDITIVE and a > 0 and b > 0:
+                first, second = (self._sign(self._term(arg).factor) for arg in node.args)
+                if (first == second) == (node.op is Op.SUB):
+                    return False
+        return max(trends.values()) > 0
 
     def _term(self, node: Node) -> _Term:
         if node not in self._terms:
@@ -238,6 +255,8 @@ class Approach:
             else:
                 unknown[base] = 1
         for base in unknown if sign else ():
+            if vanishes(base):
+                raise NoLeadingTermError
             if base not in self._signs:
                 raise UnknownSignError(base)
             sign *= self._signs[base]

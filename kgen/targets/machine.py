@@ -8,7 +8,7 @@ import numpy as np
 
 from kgen.ir.dtypes import DType
 from kgen.ir.node import Node, Number, Operand, apply, const, maximum, minimum, select
-from kgen.ir.ops import Op
+from kgen.ir.ops import SHORTCUT, Op
 from kgen.ir.ranges import Range
 from kgen.ir.target import Target
 
@@ -138,6 +138,10 @@ class Machine:
     def rarely(self, mask: Node, slow: Operand, fast: Operand, inline: bool = False) -> Node:
         """The lanes for a long `slow` side are queued, unless it is to stay `inline`."""
         return apply(Op.RARELY, mask, slow, fast, value=inline or None)
+
+    def shortcut(self, mask: Node, short: Node, long: Node) -> Node:
+        """A select for the slow side of `rarely`. Loops settle its lanes before they queue the others."""
+        return apply(Op.RARELY, mask, short, long, value=SHORTCUT)
 
     def convert(self, node: Node) -> Node:
         """A number or mask of either working type, in this one."""

@@ -46,7 +46,7 @@ def exact_scaled_tail(a: Ball) -> Ball:
 
 
 def _exact_ndtr(x: Ball) -> Ball:
-    return (-x / deferred.arb(2).sqrt()).erfc() / 2
+    return erfc.exact(-x / deferred.arb(2).sqrt()) / 2
 
 
 def _exact_log_ndtr(x: Ball) -> Ball:

@@ -4,13 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import takewhile
 from operator import and_, or_
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT64, DType
 from kgen.ir.graph import walk
-from kgen.ir.node import Node, apply, equal, select, truth, var
+from kgen.ir.node import Node, apply, equal, isnan, select, truth, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.numerics import balls
@@ -23,7 +22,6 @@ from kgen.symbolic.hazards import as_exponentials
 from kgen.symbolic.parts import Part
 from kgen.symbolic.quotients import spell_quotients
 from kgen.symbolic.spellings import Spellings
-from kgen.symbolic.zeros import limits_at_zero, singular_operands
 from kgen.targets.machine import Machine
 from kgen.wide.assemble import assemble
 from kgen.wide.last_resort import Goal, Problem
@@ -84,6 +82,7 @@ class Attempts:
 
     def __init__(self, tasks: Sequence[Task], m: Machine, ranges: Mapping[Node, Range]) -> None:
         self.tasks, self.m, self.ranges = tasks, m, ranges
+        self.exact = [task.spellings for task in tasks]  # for the last tiers; shortcuts add to them
         self.wide_machine = replace(m, dtype=FLOAT64)
         self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
         self.is_tight = any(is_tight(task.contract) for task in tasks)
@@ -174,26 +173,20 @@ class Attempts:
                 checks |= {~cause}
         return Attempt(self.m.convert(value), checks, rules, narrowed(is_nan, self.m))
 
-    def at_zeros(self, group: Sequence[int]) -> dict[int, Node]:
-        """For each output, its limit where an operand is 0 and that is known. It is NaN in other lanes."""
-        m, tasks = self.m, [self.tasks[i] for i in group]
-        is_small = max(len(self.names), len(tasks)) <= _MOST_OPERANDS and not m.target.is_scalar
-        is_wanted = is_small and all(task.contract.several for task in tasks)
-        operands = singular_operands(task.spellings.quick for task in tasks) if is_wanted else []
-        analysis = self._analysis(Arithmetic(_afresh(m)), self.is_tight)
-        limits = dict.fromkeys(group, m.const(math.nan))
-        for x in operands:
-            found = list(takewhile(bool, (limits_at_zero(task.spellings, x) for task in tasks)))
-            for i, cases in zip(group, found, strict=True) if len(found) == len(group) else ():
-                value = m.const(math.nan)
-                for case in cases.items():
-                    limit, condition = (self._spelt(node, m) for node in case)
-                    analysis.add([limit, condition])
-                    y, holds = analysis.estimates[limit], analysis.estimates[condition]
-                    checks = analysis.passes(limit, *self._allowed(i, m)) | holds.checks
-                    value = select(holds.value & all_of(checks, m), y.value, value)
-                limits[i] = m.rarely(equal(var(x.value, m.dtype), 0), value, limits[i], inline=True)
-        return limits
+    def by(self, i: int, formula: Node) -> Attempt:
+        """From another formula, which is the output in some case. Its checks rule out NaN."""
+        analysis, formula = self._of_cases, self._spelt(formula, self.m)
+        analysis.add([formula])
+        value, checks = analysis.estimates[formula].value, analysis.passes(formula, *self._allowed(i, self.m))
+        is_number = value.number is not None and not math.isnan(value.number)
+        return Attempt(value, checks if is_number else checks | {~isnan(value)}, analysis.rules)
+
+    def holds(self, condition: Node) -> Node:
+        """The lanes in which a condition on the operands is sure to hold."""
+        condition = self._spelt(condition, self.m)
+        self._of_cases.add([condition])
+        found = self._of_cases.estimates[condition]
+        return all_of([found.value, *found.checks], self.m)
 
     def full(self, i: int) -> Attempt:
         analysis = self._analysed(self._type_of_full)
@@ -208,18 +201,20 @@ class Attempts:
         numbers = [attempt.value, *(var(name, self.m.dtype) for name in sorted(spellings.variables))]
         return reduce(or_, filter(None, masks), ~reduce(and_, [abs(x) < math.inf for x in numbers]))
 
-    def wide(self, indices: Sequence[int], states: Sequence[Node]) -> list[Node]:
-        m, wide, tasks = self.m, self.wide_machine, [self.tasks[i] for i in indices]
-        problem = Problem(
+    def problem(self, indices: Sequence[int]) -> Problem:
+        return Problem(
             tuple(self.names),
-            tuple(task.spellings.holding_arms(task.spellings.full) for task in tasks),
-            tuple(task.spellings.undefined for task in tasks),
-            tuple(Goal.of(task.contract) for task in tasks),
+            tuple(self.exact[i].holding_arms(self.exact[i].full) for i in indices),
+            tuple(self.exact[i].undefined for i in indices),
+            tuple(Goal.of(self.tasks[i].contract) for i in indices),
         )
-        program = assemble([task.spellings for task in tasks], problem)
+
+    def wide(self, indices: Sequence[int], states: Sequence[Node]) -> list[Node]:
+        m, wide = self.m, self.wide_machine
+        program = assemble([self.exact[i] for i in indices], self.problem(indices))
         operands = [var(name, m.dtype) for name in self.names]
         results = apply(Op.RERUN, *map(wide.convert, [*operands, *states]), value=program)
-        return [m.convert(apply(Op.RESULT, results, value=place)) for place in range(len(tasks))]
+        return [m.convert(apply(Op.RESULT, results, value=place)) for place in range(len(indices))]
 
     def _analysis(self, rules: Arithmetic, tightly: bool) -> Analysis:
         m = rules.m
@@ -240,6 +235,10 @@ class Attempts:
         m = self.m if is_own else replace(self.wide_machine, spare_bits=spare)
         analysis = self._analysis(Arithmetic(_afresh(m), follows_underflow), self.is_tight and is_own)
         return self._analyses.setdefault((dtype, follows_underflow), self._filled(analysis, with_full))
+
+    @cached_property
+    def _of_cases(self) -> Analysis:
+        return self._analysis(Arithmetic(_afresh(self.m)), self.is_tight)
 
     @cached_property
     def _coarse(self) -> Analysis:

@@ -2,16 +2,15 @@
 
 1. The quick spelling, or a product with a fitted factor, in the working type. Or, if that is cheaper, float64
    under a coarse bound, where the formula as it was written may do.
-2. The quick spelling again: in float64, and with all the excuses that the contract has. Where an operand
-   is 0, the limit there.
-3. The full spelling, for NaN, zeros and whatever else the quick one does not cover.
-4. A wide program, which ends in the last resort.
+2. A shortcut, where an operand is 0 or NaN.
+3. The quick spelling again: in float64, and with all the excuses that the contract has.
+4. The full spelling, for whatever the quick one does not cover.
+5. A wide program, which ends in the last resort.
 
-The first two each have one screen for all values and one for all derivatives. So a value's bits do not depend
+The first three each have one mask for all values and one for all derivatives. So a value's bits do not depend
 on which derivatives share its kernel.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -19,10 +18,11 @@ from operator import attrgetter, or_
 
 from kgen.certify.contract import Contract
 from kgen.ir.dtypes import FLOAT32
-from kgen.ir.node import Node, equal, isnan, select, truth, var
+from kgen.ir.node import Node, equal, isnan, select, truth
 from kgen.ir.ranges import Range
 from kgen.passes.guard.attempts import Attempt, Attempts, Task, is_tight
 from kgen.passes.guard.estimate import Excuses, all_of
+from kgen.passes.guard.shortcuts import Shortcut, shortcuts_of
 from kgen.passes.guard.trial import Screening, everyday_ranges, screened, screening
 from kgen.symbolic.regroup import regrouped, steps
 from kgen.symbolic.spellings import Spellings
@@ -56,45 +56,56 @@ def guarded_tasks(
         return Guarded([], {})
     ways = Attempts(_regrouped(tasks, varying), m, ranges)
     again: dict[int, Attempt] = {}
-    # For each output, the lanes that fail the first screen, and that are NaN; its limit at a zero; and
-    # the lanes that are still open after all that.
-    outputs, doubts, missing, limits, open_lanes = (dict[int, Node]() for _ in range(5))
+    shortcuts: dict[int, Shortcut] = {}
+    # For each output, the lanes that fail the first screen, and those that are open after the second.
+    outputs, doubts, open_lanes = (dict[int, Node]() for _ in range(3))
     for is_derivative in (False, True):
         group = [i for i, task in enumerate(tasks) if bool(task.contract.order) is is_derivative]
-        chosen = _first_tier(ways, group, varying)
+        typical = everyday_ranges([tasks[i].spellings.original for i in group], ranges, varying)
+        chosen = _first_tier(ways, group, typical, varying)
         first, passed = dict(zip(group, chosen.attempts, strict=True)), chosen.mask
         outputs |= {i: attempt.value for i, attempt in first.items()}
         doubtful = [i for i in group if first[i].is_sure(m) is not truth(True, m.dtype)]
         second = {i: first[i] if m.target.is_scalar else ways.closer(i) for i in doubtful}
-        is_nan = _missing([tasks[i] for i in doubtful], m)
-        fails_again = ~(passed | is_nan | screened([*second.values()], m, Excuses.ALL, varying))
-        limits |= ways.at_zeros(doubtful)
+        passes_again = screened([*second.values()], m, Excuses.ALL, varying)
+        shortcuts |= shortcuts_of(ways, doubtful, chosen, typical)
         for i in doubtful:
-            again[i], doubts[i], missing[i] = second[i], ~passed, is_nan
-            open_lanes[i] = fails_again & isnan(limits[i])
+            again[i], doubts[i] = second[i], ~passed
+            open_lanes[i] = ~(passed | shortcuts[i].mask | passes_again)
     if not again:
         return Guarded([outputs[i] for i in range(len(tasks))], {})
     doubt, is_open = reduce(or_, doubts.values()), reduce(or_, open_lanes.values())
     is_wider = any(attempt.rules.m.dtype is not m.dtype for attempt in again.values())
     careful, paths = _later_tiers(ways, again, open_lanes)
+    is_known = reduce(or_, dict.fromkeys(each.mask for each in shortcuts.values()))
     excuses = {}
     if not (is_wider or any(tasks[i].factor for i in again)):
         same = [equal(each.value, outputs[i]) for i, each in again.items() if each.value is not outputs[i]]
-        same += map(isnan, limits.values())
-        excuses[doubt] = all_of([*same, *(each.is_sure(m) for each in again.values())], m)
+        excuses[doubt] = all_of([*same, ~is_known, *(each.is_sure(m) for each in again.values())], m)
+    # With two screens, a lane may fail one and keep its first results for the other.
+    is_mixed = any(each is not doubt for each in doubts.values())
+    is_settled = is_known
+    if is_mixed:
+        both = all_of([~doubts[i] | shortcuts[i].mask for i in again], m)
+        is_settled = m.rarely(is_known, select(both, m.const(1), 0), 0, inline=True) > 0
     for i in again:
-        slow = select(isnan(limits[i]), m.rarely(is_open, careful[i], again[i].value), limits[i])
-        slow = select(missing[i], math.nan, slow)
-        slow = slow if doubts[i] is doubt else select(doubts[i], slow, outputs[i])
-        outputs[i] = m.rarely(doubt, slow, outputs[i])
-    paths = {"float64" if is_wider else "a closer check": doubt} | paths
+        short, long = shortcuts[i].value, m.rarely(is_open, careful[i], again[i].value)
+        if is_mixed:
+            long = select(doubts[i], select(shortcuts[i].mask, short, long), outputs[i])
+            short = m.rarely(is_known, select(doubts[i], short, outputs[i]), 0, inline=True)
+        outputs[i] = m.rarely(doubt, m.shortcut(is_settled, short, long), outputs[i])
+    paths = {
+        "a shortcut for zeros and NaNs": doubt & is_settled,
+        "float64" if is_wider else "a closer check": doubt & ~is_settled,
+    } | paths
     return Guarded([outputs[i] for i in range(len(tasks))], paths, excuses)
 
 
-def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> Screening:
+def _first_tier(
+    ways: Attempts, group: Sequence[int], typical: Mapping[str, Range], varying: str
+) -> Screening:
     """The cheapest way for the hot loop. With a costly guard, float32 may be quicker in float64."""
     m = ways.m
-    typical = everyday_ranges([ways.tasks[i].spellings.original for i in group], ways.ranges, varying)
 
     def tried(attempt: Callable[[int], Attempt]) -> Screening:
         return screening([*map(attempt, group)], m, typical, varying)
@@ -115,13 +126,6 @@ def _first_tier(ways: Attempts, group: Sequence[int], varying: str) -> Screening
     if min(wider, key=attrgetter("cost")).queued:
         wider.append(tried(ways.in_float64))
     return min([own, *wider], key=attrgetter("cost"))
-
-
-def _missing(tasks: Sequence[Task], m: Machine) -> Node:
-    """The lanes with a NaN operand that makes all of these results NaN. Real data can have many."""
-    names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
-    fatal = [name for name in names if all(isnan(var(name)) in task.spellings.causes for task in tasks)]
-    return reduce(or_, [isnan(var(name, m.dtype)) for name in fatal], truth(False, m.dtype))
 
 
 def _later_tiers(

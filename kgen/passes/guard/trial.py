@@ -22,6 +22,7 @@ from kgen.targets.machine import Machine
 
 _POINTS = 256
 _SELDOM = 0.03  # no excuse is worth weighing for such a share of the lanes
+_OFTEN = 0.4  # such a share of the lanes fails for a reason, and not by chance
 _CHOICES = Excuses.ZEROS, Excuses.LEVERS, Excuses.LEVERS | Excuses.DRIFT, Excuses.ALL
 
 
@@ -78,7 +79,7 @@ def screening(
     `varying` is the operand that is least likely to be uniform.
     """
     values, sure = [each.value for each in attempts], all_of([each.is_sure(m) for each in attempts], m)
-    least = _operations(values, m)
+    least = operations_of(values, m)
     if sure.op is Op.TRUTH:
         return Screening(attempts, sure, not sure.value, least if sure.value else math.inf, least)
     masks = [screened(attempts, m, Excuses.NONE, varying)]
@@ -86,7 +87,7 @@ def screening(
     if queued[0] > _SELDOM or m.target.is_scalar:
         masks = list(dict.fromkeys([*masks, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
         queued = _failures(masks, values, m, ranges)
-    work = [_operations([*values, mask], m) for mask in masks]
+    work = [operations_of([*values, mask], m) for mask in masks]
     is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
     again = m.target.costs.all_double * work[0] if is_narrow or m.target.is_scalar else work[-1]
     if m.target.is_scalar:  # its second tier only weighs the excuses
@@ -110,6 +111,15 @@ def screened(attempts: Sequence[Attempt], m: Machine, weighed: Excuses, varying:
     )
 
 
+def rejected_zeros(mask: Node, m: Machine, ranges: Mapping[str, Range]) -> tuple[list[str], bool]:
+    """The operands whose 0 often fails a screen, and whether it fails where all are 0."""
+    names = sorted(ranges)
+    rows = np.vstack([np.eye(len(names)), np.ones(len(names))])
+    points = {name: np.where(rows[:, [k]], 0, _drawn(name, ranges[name])) for k, name in enumerate(names)}
+    *shares, at_origin = 1 - evaluate([mask], points, m.target)[0].mean(axis=1)
+    return [name for name, share in zip(names, shares, strict=True) if share > _OFTEN], bool(at_origin)
+
+
 def _failures(
     masks: Sequence[Node], values: Sequence[Node], m: Machine, ranges: Mapping[str, Range]
 ) -> list[float]:
@@ -121,7 +131,7 @@ def _failures(
     return [float((~held[is_inside]).mean()) for held in results[: len(masks)]]
 
 
-def _operations(roots: Sequence[Node], m: Machine) -> float:
+def operations_of(roots: Sequence[Node], m: Machine) -> float:
     """On the usual path. One on wider lanes counts for more."""
     needed = set(roots)
     for node in reversed(walk(roots)):
