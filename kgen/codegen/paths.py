@@ -1,4 +1,4 @@
-"""The straight paths through a kernel: that of most lanes, a shortcut, and that of the lanes which are queued.
+"""The straight paths through a kernel: the usual one, a shortcut, and that of the lanes which are queued.
 
 Each is the kernel's outputs without long branches, and then the mask of the lanes that it does not serve.
 """
@@ -45,7 +45,7 @@ def queued_path(kernel: Kernel, known: Collection[Node]) -> list[Node]:
     if not taken:
         return []
     nodes = {node for branch in taken for node in branch.nodes}
-    # A lane that is queued for no other reason is known to have the one mask, and to have missed the shortcut.
+    # A lane that is queued for no other reason has the one mask, and has missed the shortcut.
     mask = taken[0].mask
     is_certain = all(branch.mask is mask for branch in taken)
     held = [mask] * is_certain + shortcut_path(kernel, known)[-1:]

@@ -1,4 +1,4 @@
-"""What an output is where one operand is exactly 0: a shorter formula, or a limit if a step is singular there.
+"""What an output is where one operand is exactly 0: a shorter formula, or the limit at a singularity.
 
 Real data is full of such zeros: no dose, no time left, no counts. Found when compiling, these cases cost a
 few operations.
@@ -178,6 +178,7 @@ def _is_finite(formula: Node) -> Conditions:
             own = [node.args[0] > 0 if node.value is fn.log else node.args[0] >= 0]
         elif node.op is Op.CALL and not _is_total(node, spans[node]):
             own = [abs(node) < math.inf]
+            own += [~node.value.undefined(*node.args)] if node.value.undefined else []
         return frozenset(own).union(*args)
 
     return fold([formula], rule)[formula]

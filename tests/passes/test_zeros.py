@@ -74,6 +74,7 @@ def test_a_limit_needs_no_wide_balls(formula, point, expected, dtype):
         (lambda x, y: x**y, (0, 0), 1),
         (lambda x, y: kgen.floor(y - sqrt(x)) + x * log(x), (0, 2.5), 2),
         (hill, (0, 2, NAN), NAN),
+        (lambda x, y: 1 / (kgen.tanh(kgen.asin(y) + x) - kgen.tanh(kgen.asin(y))), (0, 2), NAN),
         (lambda x, y: x * y / (x * x + y * y), (0, 0), NAN),
         (lambda x, y: x * kgen.tanh(x * sqrt(y)), (0, -1), NAN),
         (lambda x, y, z: x * kgen.tanh(x) * y / z, (0, 1, 0), NAN),
