@@ -45,11 +45,10 @@ def queued_path(kernel: Kernel, known: Collection[Node]) -> list[Node]:
     if not taken:
         return []
     nodes = {node for branch in taken for node in branch.nodes}
-    # A lane that is queued for no other reason has the one mask, and has missed the shortcut.
+    # A lane that is queued for no other reason is known to have the one mask.
     mask = taken[0].mask
     is_certain = all(branch.mask is mask for branch in taken)
-    held = [mask] * is_certain + shortcut_path(kernel, known)[-1:]
-    fixed = {positive(each): truth(each is positive(each), each.dtype) for each in held}
+    fixed = {positive(mask): truth(mask is positive(mask), mask.dtype)} if is_certain else {}
     others = [branch.nodes[0] for branch in long if branch not in taken]
 
     def rule(node: Node, args: list[Node]) -> Node:

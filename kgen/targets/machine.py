@@ -140,7 +140,7 @@ class Machine:
         return apply(Op.RARELY, mask, slow, fast, value=inline or None)
 
     def shortcut(self, mask: Node, short: Node, long: Node) -> Node:
-        """A select for the slow side of `rarely`. Loops settle its lanes before they queue the others."""
+        """A select for the slow side of `rarely`. Loops may settle its lanes before they queue any."""
         return apply(Op.RARELY, mask, short, long, value=SHORTCUT)
 
     def convert(self, node: Node) -> Node:
