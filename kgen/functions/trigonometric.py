@@ -167,4 +167,7 @@ tan: Function = Function(
     definition=lambda x: sin(x) / cos(x),
     parity=-1,
     periodic=True,
+    sensitivity=(
+        (slope(lambda m, y, x: m.fma(y, y, 1), reach=lambda m, y, x: m.inverse_bound(abs(y) + 1)),),
+    ),
 )

@@ -22,6 +22,7 @@ from kgen.search.landmarks import find_landmarks
 from kgen.symbolic.algebra import ADDITIVE, Product
 from kgen.symbolic.conditionals import undefined
 from kgen.symbolic.differentiate import differentiate
+from kgen.symbolic.hazards import by_squaring
 from kgen.symbolic.parts import Part, find_parts
 from kgen.targets.machine import Machine
 
@@ -136,19 +137,22 @@ def _waves(function: Node) -> bool:
 
 def _roundings(argument: Node, outside: set[Node]) -> int | None:
     """Those of the argument, if the unit holds what one of them does to the result."""
-    if argument.op in ADDITIVE:
-        return 1 if all(arg.op is Op.VAR and arg not in outside for arg in argument.args) else None
     product = Product.of(argument)
-    is_plain = product.constant == 1 and all(base.op is Op.VAR for base in product.powers)
-    return (
-        sum(map(abs, product.powers.values())) - 1 if is_plain and product.powers.keys() - outside else None
-    )
+    parts = [base.args if base.op in ADDITIVE else (base,) for base in product.powers]
+    operands = [operand for part in parts for operand in part]
+    if product.constant != 1 or any(x.op is not Op.VAR for x in operands) or len({*operands}) < len(operands):
+        return None
+    # The operands of a sum move it, between them, by no less than its own rounding does.
+    if not any(outside.isdisjoint(part) for part in parts):
+        return None
+    return sum(abs(power) * len(part) for power, part in zip(product.powers.values(), parts, strict=True)) - 1
 
 
 def _gains_by_a_fit(part: Part, is_eager: bool) -> bool:
     """A lone exponential is as quick as a fit. Beside a double root, a rounded argument is not excused."""
     function = part.function
-    calls = [node for node in walk([function]) if node.op is Op.CALL and node.variables]
+    steps = walk([function if is_eager else by_squaring(function)])
+    calls = [node for node in steps if node.op is Op.CALL and node.variables]
     squared = [base for base, power in Product.of(function).powers.items() if power > 1]
     if (_waves(function) and not is_eager) or any(base.op in ADDITIVE for base in squared):
         return False

@@ -138,7 +138,7 @@ def _report(
             how = "guarded when it runs" if node.op is Op.RARELY else "proved when compiling"
             notes.append(f"{name} = {as_text(task.spellings.quick)}")
             notes.append(f"  step by step, within {task.contract.bound:g} units at every input: {how}")
-            if factor := task.factor:
+            if (factor := task.factor) and factor.value in walk([node]):
                 notes.append(f"  its factor {as_text(factor.part.node, 60)} is fitted:")
                 notes += [f"    {note}" for note in factor.notes]
         else:

@@ -22,7 +22,7 @@ from kgen.symbolic.identities import HALF, beside_one, of_call
 from kgen.symbolic.stabilize import stabilize
 
 Difference = Callable[[Node, Node], Node]
-_MOST_TERMS = 8
+_MOST_TERMS, _MOST_FACTORS = 8, 16
 
 
 def with_positive_bases(formula: Node) -> Node:
@@ -75,6 +75,17 @@ def as_exponentials(formula: Node) -> Node:
         formula,
         lambda node: fn.exp(node.args[1] * fn.log(node.args[0])) if node.value is positive_power else None,
     )
+
+
+def by_squaring(formula: Node) -> Node:
+    """With whole powers as products, which are quicker and round a few times more."""
+
+    def rule(node: Node) -> Node | None:
+        exponent = rational(node.args[1]) if node.value is fn.power else None
+        is_whole = exponent and exponent.denominator == 1 and abs(exponent) <= _MOST_FACTORS
+        return Product(Fraction(1), {node.args[0]: int(exponent)}).node() if exponent and is_whole else None
+
+    return rewrite(formula, rule)
 
 
 def by_shares(formula: Node) -> Node:

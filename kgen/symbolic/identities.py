@@ -73,9 +73,23 @@ def _complement(a: Product, ratio: Product) -> Node | None:
             terms = [scaled(term, sign) for sign, term in islice(terms_of(base), _MOST_TERMS + 1)]
             wanted = Product(-ratio.constant, ratio.powers).times([(base, 1)])
             for place, term in enumerate(terms if len(terms) <= _MOST_TERMS else []):
-                if Product.of(term) == wanted:
-                    rest = total(terms[:place] + terms[place + 1 :])
+                if (excess := _excess(Product.of(term), wanted)) is not None:
+                    rest = total([*terms[:place], excess, *terms[place + 1 :]])
                     return (a * Product.of(rest)).times([(base, -1)]).node()
+    return None
+
+
+def _excess(a: Product, b: Product) -> Node | None:
+    """a - b, if they are equal, or are but for exp(u) in one and expm1(u) in the other."""
+    ratio = a / b
+    if ratio.constant != 1 or not ratio.powers:
+        return const(0) if ratio.constant == 1 else None
+    for sign, larger in (1, a), (-1, b):
+        for base in ratio.powers:
+            if (u := argument(base, fn.exp)) and ratio.powers == {base: sign, fn.expm1(u): -sign}:
+                return (
+                    scaled(larger.times([(base, -1)]).node(), sign) if larger.powers.get(base) == 1 else None
+                )
     return None
 
 

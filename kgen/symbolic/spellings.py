@@ -14,7 +14,7 @@ from kgen.ir.dtypes import DType
 from kgen.ir.graph import rebuild, rewrite, substitute, walk
 from kgen.ir.node import Node, const, isnan, select, truth, var
 from kgen.ir.ops import COMPARISONS, Op
-from kgen.symbolic import hazards, identities
+from kgen.symbolic import conjugates, hazards, identities
 from kgen.symbolic.algebra import ADDITIVE, Product, rational
 from kgen.symbolic.conditionals import (
     bind,
@@ -90,6 +90,7 @@ class Spellings:
         quick = finished(
             _with_quotients(hazards.by_shares(safe) if names[1:] else safe, tuple(names), is_tight)
         )
+        quick = quick if is_tight else hazards.by_squaring(quick)
         simplified = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
         quick_causes = [hazards.widened_cause(cause) for cause in simplified]
         sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
@@ -175,9 +176,14 @@ def unmoved(name: str) -> str:
 
 
 def _derivative(formula: Node, names: Sequence[str]) -> Node:
+    if not names:
+        return formula
+    formula = conjugates.as_calls(formula)
     for place, name in enumerate(names):
         formula = gradient(stabilize(formula, joins_calls=False) if place else formula).get(name, const(0))
-    return formula
+    if (spelt := conjugates.as_arms(formula)) is not formula:  # a call may cancel, where its arms would not
+        return conjugates.as_arms(stabilize(formula, joins_calls=False))
+    return spelt
 
 
 def _with_quotients(formula: Node, names: tuple[str, ...], is_tight: bool) -> Node:
@@ -210,7 +216,7 @@ def _with_simple_calls(formula: Node) -> Node:
 
 
 def _finished(formula: Node, dtype: DType) -> Node:
-    formula = specialize(round_thresholds(formula, dtype), {})
+    formula = specialize(conjugates.with_sizes(round_thresholds(formula, dtype)), {})
     return _by_roots(hazards.in_whole_numbers(hazards.in_the_small_tail(formula)))
 
 

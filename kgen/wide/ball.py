@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_, or_
 
@@ -31,7 +31,8 @@ class Ball:
 
     An infinite radius means that nothing is known. A NaN comes from exact operands, as in 0 / 0. So does an
     infinity, unless it has a radius: then it is a finite number, beyond 2**(2**50) for a radius of 1,
-    which no product of other balls reaches, and beyond 2**(2**40) for 2.
+    which no product of other balls reaches, and beyond 2**(2**40) for 2. An infinity with a low part
+    comes from a division by 0, whose sign says nothing of the side that the point is approached from.
     """
 
     m: Machine
@@ -131,7 +132,10 @@ class Ball:
         low, second_loss = two_sum(carry, lows)
         radius = (a_radius + b_radius) + (abs(first_loss) + abs(second_loss))
         total = Ball.of(self.m, high, low, radius, exponent)
-        return self._with_special(other, total, self.high + other.high, lambda x: x.is_known)
+        # Two poles may cancel whatever their signs, as in 1 / log(x) + 1 / (1 - x).
+        may_cancel = self.is_infinite & other.is_infinite & (abs(self.low) + abs(other.low) > 0)
+        plain = select(may_cancel, math.nan, self.high + other.high)
+        return self._with_special(other, total, plain, lambda x: x.is_known)
 
     def __sub__(self, other: Ball) -> Ball:
         return self + -other
@@ -170,7 +174,9 @@ class Ball:
         m, operands = self.m, (self, other)
         overflowed = self.has_overflowed | other.has_overflowed
         radius = maximum(*(select(x.has_overflowed, x.radius, 0) for x in operands))
+        is_pole = reduce(or_, filter(None, [pole, *(x.is_infinite & (abs(x.low) > 0) for x in operands)]))
         result = Ball.special(m, plain, radius)
+        result = replace(result, low=select(is_pole & result.is_infinite, m.const(1), 0))
         result = result.unless(overflowed & equal(plain, 0), Ball.underflowed(m))
         vast = [(abs(x.exponent) > _VAST) & (x.radius < abs(x.high)) & x.is_regular for x in operands]
         unsettled = ~reduce(and_, map(settles, operands)) | (overflowed & isnan(plain))

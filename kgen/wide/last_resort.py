@@ -18,7 +18,7 @@ from kgen.ir.node import Node
 from kgen.ir.ops import Op
 from kgen.numerics import balls
 from kgen.symbolic.spellings import unmoved
-from kgen.wide.program import DECIDED, SINGULAR
+from kgen.wide.program import DECIDED, IMPRECISE, SINGULAR
 
 Point: TypeAlias = tuple[float, ...]
 # For each operand: a weight, the order at which it closes in, and whether it moves if it is not 0 or inf.
@@ -93,6 +93,10 @@ class Problem:
         nodes = from_rows(rows)
         roots = tuple(nodes[place] for place in places)
         return Problem(names, roots[: len(goals)], roots[len(goals) :], goals)
+
+    def at(self, point: Point) -> list[float]:
+        results = self.solve([point], [[IMPRECISE]] * len(self.goals))
+        return [results[i, 0] for i in range(len(self.goals))]
 
     def solve(
         self, points: Sequence[Point], states: Sequence[Sequence[float]]

@@ -139,3 +139,24 @@ def test_a_shortcut_is_summed_once_with_its_slopes():
     x, y = np.nan_to_num(with_zeros_and_nans(2, "float64"))
     value, slope = f.objective("a")(np.array([0.7]), x, y)
     assert value == pytest.approx(f(0.7, x, y).sum()) and slope == pytest.approx([f.grad(0.7, x, y).sum()])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("formula", "point", "value", "slope"),
+    [
+        (lambda r, n: r / (1 - (1 + r) ** -n), (0, 20), 0.05, 0.525),
+        (lambda x, y: y / log(x) + y / (1 - x), (1, 2), 1, -1 / 6),
+        (lambda x, y: exp(y / log(x * y) + y / (1 - x * y)), (0.5, 2), math.e, -math.e / 3),
+        (lambda x, y: 1 / (x - y) ** 2 + 1 / log(x / y) ** 2, (2, 2), INF, INF),
+    ],
+)
+def test_two_poles_cancel_whatever_the_signs_of_their_zeros(formula, point, value, slope, dtype):
+    got = kgen.activation(formula).value_and_grad(*(np.array([x], dtype) for x in point))
+    assert [got[0][0], abs(got[1][0])] == pytest.approx([value, abs(slope)], rel=1e-5)
+
+
+def test_an_origin_with_no_limit_is_nan_at_once():
+    f, zeros = kgen.activation(lambda x, y: (x - y) / (x + y)), np.zeros(3)
+    assert np.isnan([f(zeros, zeros), *f.vjp(zeros + 1, zeros, zeros)]).all()
+    assert "100.000% are rerun in a shortcut" in f.explain(zeros, zeros)

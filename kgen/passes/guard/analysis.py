@@ -14,6 +14,7 @@ from kgen.ir.node import Node, apply, equal, maximum, minimum, select, truth
 from kgen.ir.ops import COMPARISONS, Op
 from kgen.ir.ranges import Range, analyse
 from kgen.numerics import balls
+from kgen.passes.guard.backward import backward
 from kgen.passes.guard.calls import called
 from kgen.passes.guard.drift import Drift
 from kgen.passes.guard.estimate import Arithmetic, Estimate, Excuses, all_of
@@ -76,8 +77,20 @@ class Analysis:
         roundoffs = roundoffs / _SECOND_ORDER - 1 / 16
         y = y if y.rounded_once else rules.finite(y)
         y = rules.without_underflow(y) if y.underflow > floor / 16 else y
+        check = self._is_within(formula, y, roundoffs, floor, drifts)
+        if check.op is not Op.TRUTH and not (self._is_tight or m.spare_bits):
+            rest, spent = backward(formula, y, self.estimates, rules, roundoffs)
+            if spent:
+                cheaper = all_of([self._is_within(formula, rest, roundoffs - spent, floor), *rest.checks], m)
+                check = rules.excused(cheaper, check, Excuses.DRIFT)
+        return y.checks | {check} - {truth(True, m.dtype)}
+
+    def _is_within(
+        self, formula: Node, y: Estimate, roundoffs: float, floor: float, drifts: Sequence[Drift] = ()
+    ) -> Node:
+        m, rules = self.m, self.rules
         if not (y.absolute or y.relative.weights) and y.relative.constant <= roundoffs:
-            return y.checks
+            return truth(True, m.dtype)
         is_steady = bool(y.absolute) and not (y.relative.weights or rules.follows_underflow)
         own = y.relative.constant if is_steady and y.relative.constant < roundoffs / 2 else 0
         weight, error = (y.absolute if own else rules.error(y)).factored(m)
@@ -101,7 +114,7 @@ class Analysis:
             trusted = select(self._are_waves_sharp(formula) & (moved <= m.dtype.max), trusted, 0)
             drifted = rules.ratio_below(error, maximum(trusted, unit), limit)
             check = rules.excused(check, drifted, Excuses.DRIFT, is_implied=bool(y.absolute))
-        return y.checks | {rules.excused(check, is_within_floor)}
+        return rules.excused(check, is_within_floor)
 
     def _with_levers(self, formula: Node, size: Node) -> Node:
         """The larger of `size` and a part of the drift that is cheap, and holds however much cancels."""

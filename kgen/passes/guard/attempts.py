@@ -93,6 +93,9 @@ class Attempts:
     def quick(self, i: int) -> Attempt:
         if factor := self.tasks[i].factor:
             return self._with_factor(i, factor)
+        return self.step_by_step(i)
+
+    def step_by_step(self, i: int) -> Attempt:
         return self._quick(i, self._analysed(self.m.dtype))
 
     def in_float64(self, i: int) -> Attempt:

@@ -54,7 +54,10 @@ def _carry(
     """`y` with the error that one argument brings."""
     m, x = rules.m, rules.finite(x)
     on_absolute = next((way for way in ways if not way.relative_argument), None)
-    way = on_absolute if x.absolute and on_absolute else ways[0]
+    way, first = on_absolute if x.absolute and on_absolute else ways[0], ways[0]
+    is_steady = first.relative_argument and first.relative_result and not x.relative.weights
+    if way is not first and is_steady and not callable(first.factor):  # each kind of error goes its own way
+        x, y = replace(x, relative=Terms()), replace(y, relative=y.relative + x.relative * first.factor)
     if way.relative_argument and not x.absolute and on_absolute and not on_absolute.reach:
         x, y = replace(x, underflow=0), _with_underflow(rules, x, on_absolute, y)
     elif not (way.relative_argument or way.reach):

@@ -5,6 +5,7 @@ Real data has long runs of these, and the hot loop's screen rejects most of them
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import takewhile
 from operator import or_
@@ -17,7 +18,6 @@ from kgen.passes.guard.attempts import Attempts
 from kgen.passes.guard.estimate import all_of
 from kgen.passes.guard.trial import Screening, operations_of, rejected_zeros
 from kgen.symbolic.zeros import all_hold, at_zero, is_singular, with_jumps
-from kgen.wide.program import IMPRECISE
 
 _MOST_OPERANDS, _MOST_NODES = 8, 300  # larger systems are not worth the time to compile
 # A shortcut beats the queue if it has at most so many operations, and such a share of the results' own.
@@ -34,13 +34,15 @@ def shortcuts_of(
 ) -> dict[int, Shortcut]:
     """For outputs that share their `first` tier. They share one mask too."""
     m = ways.m
-    values = [m.const(math.nan)] * len(group)
+    values, missing = [m.const(math.nan)] * len(group), _missing(ways, group)
     for place, found, holds in _at_zeros(ways, group, first, typical):
         values = [
             m.rarely(place, select(holds, new, old), old, inline=True)
             for new, old in zip(found, values, strict=True)
         ]
-    mask = reduce(or_, [~isnan(value) for value in values[:1] if value.args], _missing(ways, group))
+        if found[0] is m.const(math.nan):
+            missing |= place & holds
+    mask = reduce(or_, [~isnan(value) for value in values[:1] if value.args], missing)
     return {i: Shortcut(value, mask) for i, value in zip(group, values, strict=True)}
 
 
@@ -80,10 +82,20 @@ def _at_zeros(
         if is_needed or operations_of([*values, holds], m) <= _LEAST + first.least_cost * _SHARE:
             yield equal(var(x.value, m.dtype), 0), list(values), holds
     if fails_at_origin:
-        results = ways.problem(group).solve([(0.0,) * len(ways.names)], [[IMPRECISE]] * len(group))
-        if not any(map(math.isnan, results.values())):
-            origin = all_of([equal(var(name, m.dtype), 0) for name in typical], m)
-            yield origin, [m.const(results[k, 0]) for k in range(len(group))], truth(True, m.dtype)
+        origin = all_of([equal(var(name, m.dtype), 0) for name in typical], m)
+        yield origin, [*map(m.const, _at_origin(ways, group))], truth(True, m.dtype)
+
+
+def _at_origin(ways: Attempts, group: Sequence[int]) -> list[float]:
+    """By the last resort. Where the value itself has no limit, slopes that grow without bound are no pole."""
+    problem, origin = ways.problem(group), (0.0,) * len(ways.names)
+    results = problem.at(origin)
+    if any(map(math.isinf, results)):
+        originals = tuple(ways.exact[i].holding_arms(ways.exact[i].original) for i in group)
+        goals = tuple(goal._replace(at_a_cone=math.nan) for goal in problem.goals)
+        values = replace(problem, formulas=originals, goals=goals).at(origin)
+        return [value if math.isnan(value) else y for y, value in zip(results, values, strict=True)]
+    return results
 
 
 def _joined(ways: Attempts, i: int, cases: Mapping[Node, Node]) -> Shortcut:

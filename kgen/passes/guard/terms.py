@@ -10,6 +10,7 @@ from kgen.ir.ops import Op
 from kgen.targets.machine import Machine
 
 _ALIKE = 0.7  # a weight this near to a larger one takes that one's place, if it saves a multiplication
+_DUST = 2.0**-40  # what adding weights in another order may leave
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,13 @@ class Terms:
             return Terms()
         constant = self.constant and self.constant * factor
         return Terms(constant, {size: weight * factor for size, weight in self.weights.items()})
+
+    def less(self, part: Terms) -> Terms | None:
+        """Without some of its varying terms. None if it does not have them."""
+        weights = {size: a - b for size, a, b in self._beside(part)}
+        if min(weights.values()) < -_DUST:
+            return None
+        return Terms(self.constant, {size: weight for size, weight in weights.items() if weight > _DUST})
 
     def times(self, size: Node, m: Machine) -> Terms:
         if size.number is not None or not self:

@@ -111,6 +111,8 @@ def _first_tier(
         return screening([*map(attempt, group)], m, typical, varying)
 
     own = tried(ways.quick)
+    if not ways.is_tight and any(ways.tasks[i].factor for i in group):
+        own = min(own, tried(ways.step_by_step), key=attrgetter("cost"))
     own = own._replace(cost=own.cost * _RISK) if own.queued else own
     if m.dtype is not FLOAT32 or own.cost <= own.least_cost * (m.target.costs.all_double + _LEAST_GUARD):
         return own

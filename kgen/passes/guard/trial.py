@@ -137,7 +137,13 @@ def operations_of(roots: Sequence[Node], m: Machine) -> float:
     for node in reversed(walk(roots)):
         if node in needed:
             needed.update(node.args[::2] if node.op is Op.RARELY else node.args)
-    return sum(1 if node.dtype is m.dtype else m.target.costs.all_double for node in needed if node.args)
+    costs = m.target.costs
+    slow = {Op.DIV: costs.division, Op.SQRT: costs.square_root}
+    return sum(
+        slow.get(node.op, 1) * (1 if node.dtype is m.dtype else costs.all_double)
+        for node in needed
+        if node.args
+    )
 
 
 def _drawn(name: str, span: Range) -> Floats:
