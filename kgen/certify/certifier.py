@@ -76,6 +76,7 @@ class Certifier:
         self._tested: dict[tuple[Provable, Symmetry | None, bool], list[tuple[Range, Cells, Cells]]] = {}
 
     def certify(self, plan: Plan) -> list[Finding]:
+        """One finding for each interval. The plan holds if none has a gap, and NaN comes through."""
         span = plan.symmetry.computed if plan.symmetry else Range()
         starts = [span.low, *(beside(each.high, 1, self.m.dtype) for each in plan.intervals[:-1])]
         assert starts == [each.low for each in plan.intervals] and plan.intervals[-1].high == span.high

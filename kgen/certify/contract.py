@@ -48,6 +48,7 @@ class Contract:
 
     @property
     def floor(self) -> float:
+        """The least unit. A result this small may be given as 0."""
         return 2.0**-110 if self.dtype is FLOAT32 else 2.0**-1000
 
     def unit(self, value: Floats, drift: Floats) -> Floats:

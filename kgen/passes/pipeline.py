@@ -78,6 +78,7 @@ def _wanted(request: Request) -> list[Wanted]:
 
 
 def _fitted(formula: Node, names: Sequence[str], request: Request, m: Machine) -> Output | None:
+    """The kernel of an output of one variable. None if it is to be computed step by step."""
     if contract_of(formula, names, request).several:
         return None
     body, contract = prepared(formula, names, request)

@@ -1,6 +1,6 @@
 """The ways to compute a function on an interval, as plain data.
 
-A method gives its kernel, and states as `Claim`s what that kernel computes. The certifier tests the claims.
+A method gives its kernel, and states as `Claim`s what that kernel computes. The certifier proves the claims.
 """
 
 import math

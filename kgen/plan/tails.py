@@ -24,7 +24,7 @@ MOST_TILT = 125  # powers of 2, either way. They are normal numbers, and so need
 
 @dataclass(frozen=True)
 class NinthRoots:
-    """The polynomial is a root of the function, and the factor is the rest of its power.
+    """The polynomial is the ninth root of the function, and the factor is the rest of its power.
 
     That takes few operations and magnifies their rounding, which the unit allows for far from 0.
     """

@@ -1,4 +1,4 @@
-"""Guess a function's symmetry from a few values. The certifier tests both sides."""
+"""Guess a function's symmetry from a few values. The certifier proves both sides."""
 
 import numpy as np
 from flint import arb

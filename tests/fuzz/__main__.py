@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from importlib import import_module
 
 from tqdm import tqdm
@@ -21,7 +22,10 @@ def main():
         trial, count = import_module(f"fuzz.{kind}").trial, args.formulas or FORMULAS[kind]
         missing = judged = 0
         for seed in tqdm(range(args.first, args.first + count), kind, disable=None):
-            misses, results = trial(seed)
+            try:
+                misses, results = trial(seed)
+            except Exception:
+                misses, results = [f"seed {seed}: {traceback.format_exc(-3)}"], 0
             missing, judged = missing + bool(misses), judged + results
             for miss in misses[:3]:
                 tqdm.write(miss)

@@ -32,7 +32,7 @@ def backward(
     rough = [base for base in factors if base not in estimates or estimates[base].absolute]
     for call, power in factors.items():
         is_wave = call.value in _WAVES and power == 1 and rough == [call]
-        if call not in estimates or not (is_wave or call.value in _STEEP):
+        if not (call.variables and call in estimates and (is_wave or call.value in _STEEP)):
             continue
         u, price = estimates[call.args[0]], _price(call, factors)
         carried = Terms(0, estimates[call].relative.weights) * abs(power)
