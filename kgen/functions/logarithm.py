@@ -12,7 +12,7 @@ from kgen.functions.common import INF, LN2, LN10, Ball, coefficients, monotone, 
 from kgen.functions.exponential import expm1_pair
 from kgen.ir.dtypes import DType
 from kgen.ir.function import Function, Sensitivity, condition, slope
-from kgen.ir.node import Node, apply, equal, select
+from kgen.ir.node import Node, apply, equal, minimum, select
 from kgen.ir.ops import Op
 from kgen.numerics.pairs import Pair, midpoint
 from kgen.targets.machine import Machine
@@ -79,16 +79,19 @@ def _accurate_table(dtype: DType, entries: int) -> tuple[tuple[float, ...], tupl
     return reciprocals, removed
 
 
-def _by_table(m: Machine, x: Node) -> Node:
+def _by_table(m: Machine, x: Node, less_one: Node | None = None) -> Node:
+    """`less_one` is x - 1, where that has bits which `x` has lost."""
     entries = 1024 // m.dtype.bits
     n, mantissa = apply(Op.EXPONENT, x), apply(Op.MANTISSA, x)
-    n = n if m.range(x).low >= 0 else select(x < 0, math.nan, n)
     index = m.nearest(mantissa, entries - 1).index
     reciprocal, removed = (m.lookup(column, index) for column in _accurate_table(m.dtype, entries))
-    r, reach = (
-        m.label(m.fma(mantissa, reciprocal, -1), "what the table leaves of the mantissa"),
-        0.51 / (entries - 1),
-    )
+    if less_one:
+        factor = apply(Op.SCALE, reciprocal, -n)
+        r = minimum(m.fma(less_one, factor, factor - 1), m.const(1))  # 1 for NaN, where n is infinite
+    else:
+        r = m.fma(mantissa, reciprocal, -1)
+    n = n if m.range(x).low >= 0 else select(x < 0, math.nan, n)
+    r, reach = m.label(r, "what the table leaves of the mantissa"), 0.51 / (entries - 1)
     bend = coefficients(m, _curvature, -reach, reach, (3, 8), _curvature_unit)
     return m.fma(n, LN2, removed) + m.fma(r * r, m.polynomial(r, bend), r)
 
@@ -111,6 +114,12 @@ def logarithm_of_one_plus(m: Machine, x: Node, doublings: Node | None = None) ->
     power = apply(Op.INT_SUB, apply(Op.INT_ADD, mantissa, 1), total)
     f = select(abs(n) < 64, m.fma(x, power, power - 1), mantissa - 1)
     return m.fma(n + doublings if doublings else n, LN2, m.label(log1p_reduced(m, f), "log of the mantissa"))
+
+
+def _log1p(m: Machine, x: Node) -> Node:
+    if m.range(x).within(0, 1) or not m.target.has(Op.EXPONENT):
+        return logarithm_of_one_plus(m, x)
+    return _by_table(m, m.known(1 + x, 0 if m.range(x).low >= -1 else -INF, INF), x)
 
 
 def _in_base(m: Machine, x: Node, log_of_base: Fraction) -> Node:
@@ -158,7 +167,7 @@ log1p = Function(
     "log1p",
     exact=methodcaller("log1p"),
     partials=lambda x: (1 / (1 + x),),
-    expand=logarithm_of_one_plus,
+    expand=_log1p,
     expand_pair=lambda m, x: _log_pair(m, x + 1, x),
     range=monotone(methodcaller("log1p"), -INF, INF, start=-1),
     undefined=lambda x: x < -1,

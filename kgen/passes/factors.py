@@ -145,7 +145,8 @@ def _roundings(argument: Node, outside: set[Node]) -> int | None:
     # The operands of a sum move it, between them, by no less than its own rounding does.
     if not any(outside.isdisjoint(part) for part in parts):
         return None
-    return sum(abs(power) * len(part) for power, part in zip(product.powers.values(), parts, strict=True)) - 1
+    powers = product.powers.values()
+    return sum(abs(power) * len(part) for power, part in zip(powers, parts, strict=True)) - (max(powers) > 0)
 
 
 def _gains_by_a_fit(part: Part, is_eager: bool) -> bool:

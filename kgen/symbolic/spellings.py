@@ -130,10 +130,9 @@ class Spellings:
     def variables(self) -> frozenset[str]:
         return self.original.variables | self.quick.variables | self.full.variables
 
-    @property
-    def hides_only_real_causes(self) -> bool:
+    def are_real(self, causes: Sequence[Node]) -> bool:
         """Otherwise the output may be a number where one holds, as a whole power of a negative base is."""
-        return {*self.causes, *self.indeterminate}.issuperset(self.hidden)
+        return {*self.causes, *self.indeterminate}.issuperset(causes)
 
     @property
     def undefined(self) -> Node:

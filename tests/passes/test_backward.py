@@ -54,21 +54,29 @@ def test_it_needs_no_rerun(text, ranges, dtype, by):
 
 
 @pytest.mark.parametrize(
-    ("text", "ranges"),
+    ("text", "ranges", "dtype"),
     [
         # The operands' other uses undo what they do through the argument, so the unit excuses nothing.
         (
             "lambda x, y, z, w: z * w * m.exp(x * y) / m.cosh(x * y * 3 / 3 + z - z)",
             [(8, 9), (8, 9), (1, 2), (1, 2)],
+            "float32",
         ),
         (
             "lambda x, y, z, w: z * w * m.exp(x * y / 3) * m.erfc(m.sqrt(x * y / 3))",
             [(13, 15), (13, 15), (1, 2), (1, 2)],
+            "float32",
+        ),
+        # The other factor has underflowed.
+        (
+            "lambda t, d, w, a: a * m.exp(-d * t) * m.cos(w * t)",
+            [(0.99, 1), (740, 760), (2, 4), (1e40, 1e41)],
+            "float64",
         ),
         # So far out, the curvature of a wave counts.
-        ("lambda t, w, a, b: a * b * m.cos(w * t / 3)", [(1e3, 1e4), (1e3, 1e4), (1, 2), (1, 2)]),
+        ("lambda t, w, a, b: a * b * m.cos(w * t / 3)", [(1e3, 1e4), (1e3, 1e4), (1, 2), (1, 2)], "float32"),
     ],
 )
-def test_it_is_rerun_where_no_operand_answers_for_the_rounding(text, ranges):
-    error, _ = judged(text, ranges, "float32", ())
+def test_it_is_rerun_where_no_operand_answers_for_the_rounding(text, ranges, dtype):
+    error, _ = judged(text, ranges, dtype, ())
     assert error <= 1

@@ -160,3 +160,8 @@ def test_an_origin_with_no_limit_is_nan_at_once():
     f, zeros = kgen.activation(lambda x, y: (x - y) / (x + y)), np.zeros(3)
     assert np.isnan([f(zeros, zeros), *f.vjp(zeros + 1, zeros, zeros)]).all()
     assert "100.000% are rerun in a shortcut" in f.explain(zeros, zeros)
+
+
+def test_a_shortcut_for_the_value_alone_leaves_the_slope_as_it_is():
+    f, x, y = kgen.activation(lambda x, y: kgen.sign(x * y) * x), np.zeros(2), np.array([1.0, -1])
+    assert np.array_equal(f.value_and_grad(x, y), [f(x, y), f.grad(x, y)])

@@ -40,11 +40,12 @@ class Analysis:
         self._factors: dict[Node, tuple[Estimate, Estimate]] = {}  # of products, for a sum to fuse
 
     def assume(self, ranges: Mapping[Node, Range]) -> None:
-        for node, span in ranges.items():
+        """Before any formula is added. The caller sees to the lanes in which a step is out of its range."""
+        for node in filter(ranges.__contains__, walk(ranges)):
+            self._ranges, span = analyse([node], self._ranges), ranges[node]
+            low, high = max(span.low, self._ranges[node].low), min(span.high, self._ranges[node].high)
+            self._ranges[node] = Range(low, max(low, high))
             if node in self.estimates:
-                self._ranges[node] = Range(
-                    max(span.low, self._ranges[node].low), min(span.high, self._ranges[node].high)
-                )
                 self.estimates[node] = self.rules.within(self.estimates[node], span)
 
     def add(self, formulas: Sequence[Node]) -> None:

@@ -17,6 +17,7 @@ from kgen.passes.guard.analysis import Analysis
 from kgen.passes.guard.coarse import CoarseArithmetic
 from kgen.passes.guard.drift import Drift, directions
 from kgen.passes.guard.estimate import Arithmetic, Estimate, all_of
+from kgen.passes.guard.signs import taken_as_positive
 from kgen.passes.guard.terms import Terms
 from kgen.symbolic.hazards import as_exponentials
 from kgen.symbolic.parts import Part
@@ -87,6 +88,8 @@ class Attempts:
         self.names = sorted(frozenset().union(*(task.spellings.variables for task in tasks)))
         self.is_tight = any(is_tight(task.contract) for task in tasks)
         self._type_of_full = FLOAT64 if self.is_tight else m.dtype  # a tight bound is met there or nowhere
+        values = [task.spellings for task in tasks if not task.contract.order]
+        self._positive = taken_as_positive(values or self.exact)  # the same with derivatives as without
         self._drifts: dict[tuple[object, ...], Drift] = {}
         self._analyses: dict[tuple[DType, bool], Analysis] = {}
 
@@ -142,11 +145,11 @@ class Attempts:
             self._drifts.setdefault((analysis, *way.items()), Drift(way, analysis.estimates, m))
             for way in ways
         ]
-        formula, hidden = (
-            self._quickly(spellings.quick, analysis),
-            [self._quickly(each, analysis) for each in spellings.hidden],
-        )
+        formula, *hidden = (self._quickly(each, analysis) for each in (spellings.quick, *self._hidden(i)))
         return self._checked(i, analysis, formula, hidden, drifts, spellings.quick is spellings.full)
+
+    def _hidden(self, i: int) -> list[Node]:
+        return [*dict.fromkeys([*self.tasks[i].spellings.hidden, *(node < 0 for node in self._positive)])]
 
     def _checked(
         self,
@@ -167,7 +170,7 @@ class Attempts:
             is_finite = m.spare_bits and not y.overflows and y.most <= m.dtype.max  # as its operands are
             checks |= set() if is_finite else {rules.upper_bound(abs(value) <= m.dtype.max)}
         is_nan = reduce(or_, [cause.value for cause in causes], rules.never)
-        if all_of(checks, m) is truth(True, m.dtype) and self.tasks[i].spellings.hides_only_real_causes:
+        if all_of(checks, m) is truth(True, m.dtype) and self.tasks[i].spellings.are_real(self._hidden(i)):
             return Attempt(self.m.convert(select(is_nan, math.nan, value)), checks, rules)
         for cause in walk([is_nan], stop=lambda node: node.op is not Op.OR):
             if cause.op is Op.ISNAN:
@@ -192,7 +195,7 @@ class Attempts:
         return all_of([found.value, *found.checks], self.m)
 
     def full(self, i: int) -> Attempt:
-        analysis = self._analysed(self._type_of_full)
+        analysis = self._in_full
         formula = self._spelt(self.tasks[i].spellings.with_nan, analysis.m)
         checks = analysis.passes(formula, *self._allowed(i, analysis.m))
         return Attempt(self.m.convert(analysis.estimates[formula].value), checks, analysis.rules)
@@ -231,13 +234,23 @@ class Attempts:
         return analysis
 
     def _analysed(self, dtype: DType, follows_underflow: bool = False) -> Analysis:
-        if (dtype, follows_underflow) in self._analyses:
-            return self._analyses[dtype, follows_underflow]
-        is_own, with_full = dtype is self.m.dtype, dtype is self._type_of_full and not follows_underflow
+        """Of the quick spellings."""
+        if (dtype, follows_underflow) not in self._analyses:
+            self._analyses[dtype, follows_underflow] = self._filled(self._empty(dtype, follows_underflow))
+        return self._analyses[dtype, follows_underflow]
+
+    def _empty(self, dtype: DType, follows_underflow: bool = False) -> Analysis:
+        is_own = dtype is self.m.dtype
         spare = 1 if self.is_tight else _SPARE_BITS  # what fails here goes on to wide balls
         m = self.m if is_own else replace(self.wide_machine, spare_bits=spare)
-        analysis = self._analysis(Arithmetic(_afresh(m), follows_underflow), self.is_tight and is_own)
-        return self._analyses.setdefault((dtype, follows_underflow), self._filled(analysis, with_full))
+        return self._analysis(Arithmetic(_afresh(m), follows_underflow), self.is_tight and is_own)
+
+    @cached_property
+    def _in_full(self) -> Analysis:
+        analysis = self._empty(self._type_of_full)
+        for group in self._values_first():
+            analysis.add([self._spelt(self.tasks[i].spellings.with_nan, analysis.m) for i in group])
+        return analysis
 
     @cached_property
     def _of_cases(self) -> Analysis:
@@ -248,17 +261,21 @@ class Attempts:
         m = replace(self.wide_machine, spare_bits=_SPARE_BITS)
         units = min(_MOST_UNITS, *(task.contract.value_bound for task in self.tasks))
         rules = CoarseArithmetic(_afresh(m), units * self.m.dtype.epsilon / m.dtype.epsilon)
-        return self._filled(self._analysis(rules, tightly=False), with_full=False)
+        return self._filled(self._analysis(rules, tightly=False))
 
-    def _filled(self, analysis: Analysis, with_full: bool) -> Analysis:
-        """Values come first, so that they have the same bits with their derivatives as without."""
-        for is_derivative in (False, True):
-            spellings = [task.spellings for task in self.tasks if bool(task.contract.order) is is_derivative]
-            analysis.add(
-                [self._quickly(node, analysis) for each in spellings for node in (each.quick, *each.hidden)]
-            )
-            analysis.add([self._spelt(each.with_nan, analysis.m) for each in spellings if with_full])
+    def _filled(self, analysis: Analysis) -> Analysis:
+        analysis.assume({self._quickly(node, analysis): Range(0) for node in self._positive})
+        for group in self._values_first():
+            nodes = [node for i in group for node in (self.tasks[i].spellings.quick, *self._hidden(i))]
+            analysis.add([self._quickly(node, analysis) for node in nodes])
         return analysis
+
+    def _values_first(self) -> list[list[int]]:
+        """So that they have the same bits with their derivatives as without."""
+        orders = [task.contract.order for task in self.tasks]
+        return [
+            [i for i, order in enumerate(orders) if bool(order) is is_slope] for is_slope in (False, True)
+        ]
 
     def _quickly(self, formula: Node, analysis: Analysis) -> Node:
         """A loose bound leaves float64 bits to spare for powers. The second tier spells them with care."""

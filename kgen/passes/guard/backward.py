@@ -31,7 +31,8 @@ def backward(
     y, spent, factors = replace(y, checks=NO_CHECKS), 0.0, Product.of(formula).powers
     rough = [base for base in factors if base not in estimates or estimates[base].absolute]
     for call, power in factors.items():
-        is_wave = call.value in _WAVES and power == 1 and rough == [call]
+        # The absolute error must be the wave's alone. An underflow that is followed would be part of it.
+        is_wave = call.value in _WAVES and power == 1 and rough == [call] and not rules.follows_underflow
         if not (call.variables and call in estimates and (is_wave or call.value in _STEEP)):
             continue
         u, price = estimates[call.args[0]], _price(call, factors)

@@ -89,6 +89,9 @@ class Arithmetic:
             self.largest_factor, self._largest_underflow = 2.0**400, 2.0**-130
         self.never = truth(False, m.dtype)
         self.upper_bounds: set[Node] = set()  # the checks that hold a size below a positive constant
+        self.implied: dict[
+            Node, dict[Node, float]
+        ] = {}  # for some of those, the most that their terms can be
         self.stricter: dict[Node, tuple[Node, Excuses]] = {}  # some checks without their excuse, and its kind
         self.ratios: dict[Node, tuple[Node, Node, float]] = {}  # checks that error / size is below a limit
         self._unchecked: dict[Node, Node] = {}  # sizes without their test for overflow, which a screen has
@@ -170,7 +173,12 @@ class Arithmetic:
 
     def bounded(self, error: Terms, source: Estimate) -> tuple[Terms, Node]:
         """A bound on a relative error that comes from `source`, and the check that keeps it small."""
-        return error, self.upper_bound(error.at_most(self.small / self.roundoff, self.m))
+        most = self.small / self.roundoff
+        check = self.upper_bound(error.at_most(most, self.m))
+        self.implied[check] = {
+            x: 2 * most / weight for x, weight in error.weights.items() if x not in check.args
+        }
+        return error, check
 
     def error(self, x: Estimate) -> Terms:
         """The whole error but for underflow, as an absolute one."""

@@ -38,6 +38,7 @@ class _Demands:
 
     least: dict[Node, float] = field(default_factory=dict)  # for each size
     most: dict[Node, float] = field(default_factory=dict)
+    implied: dict[Node, float] = field(default_factory=dict)  # the most of the terms of sizes in `most`
     ratios: dict[tuple[Node, Node], float] = field(default_factory=dict)  # the most of error / size
     # Checks that count only in one arm, by the mask of the other.
     unless: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
@@ -84,6 +85,7 @@ class _Screen:
                 (pending if _value_of(arms[0], given) is False else found.unless[arms[0]]).append(other)
             elif check in self.rules.upper_bounds:
                 found.most[first] = min(float(second.number or 0), found.most.get(first, math.inf))
+                found.implied |= self.rules.implied.get(check, {})
             elif check.op is Op.NOT and first.op is Op.ISNAN:
                 found.most.setdefault(abs(first.args[0]), math.inf)
             elif check.op is Op.NOT and first.op is Op.LT and first.args[1].number == 0:
@@ -128,15 +130,19 @@ class _Screen:
                 sure.most.setdefault(size, dtype.max)
                 signed.append(word)
         for size, low in least.items():
-            word, low = beyond(size.args[0] if size.op is Op.ABS else size, low)
+            word, low = beyond(number := size.args[0] if size.op is Op.ABS else size, low)
             sure.least[size], sure.most[size] = low, min(low * width, sure.most.get(size, math.inf))
-            (unsigned if size.op is Op.ABS else signed).append(word)
+            if number is size or number in asked.positive:
+                sure.least[number] = low
+            (signed if number in sure.least else unsigned).append(word)
+        for size, high in asked.implied.items():
+            sure.most[size] = min(high, sure.most.get(size, math.inf))
         most = {size: high for size, high in most.items() if not sure.most.get(size, math.nan) <= high}
         sure.most |= most
         if shares := self._shares(most):
             signed.append(shares)
-        if asked.positive:
-            signed.append(m.sign_bit(self._joined(asked.positive)))
+        if positive := asked.positive - sure.least.keys():
+            signed.append(m.sign_bit(self._joined(positive)))
         if unsigned:
             signed.append(apply(Op.BIT_AND, self._joined(unsigned), m.const(2)))
         for mask, checks in asked.unless.items():
@@ -147,7 +153,7 @@ class _Screen:
         return (self._joined(signed) if signed else None), masks
 
     def _joined(self, words: Iterable[Node]) -> Node:
-        return reduce(partial(apply, Op.BIT_OR), self._in_order(words))
+        return reduce(partial(apply, Op.BIT_OR), self._in_order({*words}))
 
     def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
         """Nodes that lack the `varying` operand come first, since those can often leave the loop."""

@@ -82,8 +82,8 @@ def guarded_tasks(
     if not (is_wider or any(tasks[i].factor for i in again)):
         same = [equal(each.value, outputs[i]) for i, each in again.items() if each.value is not outputs[i]]
         excuses[doubt] = all_of([*same, ~is_known, *(each.is_sure(m) for each in again.values())], m)
-    # With two screens, a lane may fail one and keep its first results for the other.
-    is_mixed = any(each is not doubt for each in doubts.values())
+    # Values and derivatives each have a screen and a shortcut, and a lane may take just one of them.
+    is_mixed = any(doubts[i] is not doubt or shortcuts[i].mask is not is_known for i in again)
     is_settled = is_known
     if is_mixed:
         both = all_of([~doubts[i] | shortcuts[i].mask for i in again], m)

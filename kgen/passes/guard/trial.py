@@ -10,7 +10,7 @@ import numpy as np
 from kgen.ir.dtypes import FLOAT32, Floats
 from kgen.ir.evaluate import evaluate
 from kgen.ir.graph import substitute, walk
-from kgen.ir.node import Node, const, var
+from kgen.ir.node import Node, const, select, var
 from kgen.ir.ops import Op
 from kgen.ir.ranges import Range
 from kgen.numerics import balls
@@ -83,10 +83,10 @@ def screening(
     if sure.op is Op.TRUTH:
         return Screening(attempts, sure, not sure.value, least if sure.value else math.inf, least)
     masks = [screened(attempts, m, Excuses.NONE, varying)]
-    queued = _failures(masks, values, m, ranges)
+    queued = _failures(masks, attempts, m, ranges)
     if queued[0] > _SELDOM or m.target.is_scalar:
         masks = list(dict.fromkeys([*masks, *(screened(attempts, m, each, varying) for each in _CHOICES)]))
-        queued = _failures(masks, values, m, ranges)
+        queued = _failures(masks, attempts, m, ranges)
     work = [operations_of([*values, mask], m) for mask in masks]
     is_narrow = any(each.rules.m.dtype is FLOAT32 for each in attempts)
     again = m.target.costs.all_double * work[0] if is_narrow or m.target.is_scalar else work[-1]
@@ -121,9 +121,10 @@ def rejected_zeros(mask: Node, m: Machine, ranges: Mapping[str, Range]) -> tuple
 
 
 def _failures(
-    masks: Sequence[Node], values: Sequence[Node], m: Machine, ranges: Mapping[str, Range]
+    masks: Sequence[Node], attempts: Sequence[Attempt], m: Machine, ranges: Mapping[str, Range]
 ) -> list[float]:
-    """For each mask, the share of the inputs with finite `values` at which it does not hold."""
+    """For each mask, the share of the inputs with finite results at which it does not hold."""
+    values = [select(each.is_nan, math.nan, each.value) if each.is_nan else each.value for each in attempts]
     points = {name: _drawn(name, span) for name, span in ranges.items()}
     results = [np.broadcast_to(each, _POINTS) for each in evaluate([*masks, *values], points, m.target)]
     is_inside = np.isfinite(results[len(masks) :]).all(axis=0)
