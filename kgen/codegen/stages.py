@@ -14,8 +14,12 @@ from kgen.codegen.schedule import Branch, Step, operands, results, schedule
 from kgen.ir.node import Node
 from kgen.targets.cost import latency
 
-_CYCLES = 50  # of the longest chain in a stage, on average
-_LEEWAY = 12  # cycles by which a cut may move, to where fewer values cross it
+_WIDTH, _WINDOW = 4, 100  # the operations that a processor starts in a cycle, and that can wait
+_DISPATCH = 4  # cycles that each waits at least
+_SHORTEST, _LONGEST = 36, 200  # cycles of a chain: a shorter one is not cut, and a longer one is halved
+_SHARES = 0.5, 0.33, 0.67  # of the chain, at which a cut is tried
+_GAIN = 0.95  # the share of the time that a cut has to get below
+_LEEWAY = 8  # cycles by which a cut may move, to where fewer values cross it
 
 
 @dataclass(frozen=True)
@@ -39,29 +43,57 @@ UNSTAGED = Staging()
 
 def stages(roots: Sequence[Node], known: Container[Node]) -> list[Stage]:
     """The last stage gives the `roots`."""
-    left = schedule(roots, known)
-    maker = {node: step for step in left for node in results(step)}
-    users: dict[Step, list[Step | None]] = defaultdict(list)  # None stands for the caller
-    for user, needed in [*((step, operands(step)) for step in left), (None, roots)]:
-        for node in filter(maker.__contains__, needed):
-            users[maker[node]].append(user)
-    before = {step: [maker[node] for node in operands(step) if node in maker] for step in left}
-    to_go = _chains(reversed(left), users)
-
+    steps = schedule(roots, known)
     cut, done = [], set[Node]()
-    for later in range(round(max(to_go.values(), default=0) / _CYCLES) - 1, 0, -1):
-        so_far, longest = _chains(left, before), max(to_go[step] for step in left)
-        share = longest / (later + 1)
-        late = {step for step in left if so_far[step] > share + _LEEWAY}
-        early = {step for step in left if to_go[step] > longest - share + _LEEWAY} - late
-        taken = _narrowest(left, users, early, late)
-        own, left = [step for step in left if step in taken], [step for step in left if step not in taken]
-        needed_later = {*roots, *(node for step in left for node in operands(step))}
+    *earlier, last = parts = _Flow(steps, roots).split(steps)
+    for place, own in enumerate(earlier, 1):
+        needed_later = {*roots, *(node for part in parts[place:] for step in part for node in operands(step))}
         gives = [node for step in own for node in results(step) if node in needed_later]
-        cut.append(Stage(_among(done, (n for step in own for n in operands(step))), tuple(gives)))
+        cut.append(Stage(_among(done, (node for step in own for node in operands(step))), tuple(gives)))
         done.update(gives)
-    takes = _among(done, [*(node for step in left for node in operands(step)), *roots])
+    takes = _among(done, [*(node for step in last for node in operands(step)), *roots])
     return [*(stage for stage in cut if stage.gives), Stage(takes, tuple(roots))]
+
+
+class _Flow:
+    """Which steps wait for which. None stands for the caller."""
+
+    def __init__(self, steps: Sequence[Step], roots: Sequence[Node]) -> None:
+        maker = {node: step for step in steps for node in results(step)}
+        self._before = {step: [maker[node] for node in operands(step) if node in maker] for step in steps}
+        self._users: dict[Step, list[Step | None]] = defaultdict(list)
+        for user, needed in [*((step, operands(step)) for step in steps), (None, roots)]:
+            for node in filter(maker.__contains__, needed):
+                self._users[maker[node]].append(user)
+
+    def split(self, steps: list[Step]) -> list[list[Step]]:
+        """In two, and so on for as long as that saves time."""
+        longest = max(_chains(steps, self._before).values(), default=0)
+        if longest < _SHORTEST:
+            return [steps]
+        shares = _SHARES[:1] if longest > _LONGEST else _SHARES
+        options = [self._halves(steps, share * longest) for share in shares]
+        best = min(options, key=lambda halves: sum(map(self._cycles, halves)))
+        if not all(best) or sum(map(self._cycles, best)) > _GAIN * self._cycles(steps):
+            return [steps]
+        return [part for half in best for part in self.split(half)]
+
+    def _halves(self, steps: list[Step], cycles: float) -> tuple[list[Step], list[Step]]:
+        """Cut about so many `cycles` into the longest chain."""
+        so_far, to_go = _chains(steps, self._before), _chains(reversed(steps), self._users)
+        late = {step for step in steps if so_far[step] > cycles + _LEEWAY}
+        most_to_go = max(to_go.values()) - cycles + _LEEWAY
+        early = {step for step in steps if to_go[step] > most_to_go} - late
+        users = {step: [user if user in so_far else None for user in self._users[step]] for step in steps}
+        taken = _narrowest(steps, users, early, late)
+        return [step for step in steps if step in taken], [step for step in steps if step not in taken]
+
+    def _cycles(self, steps: Sequence[Step]) -> float:
+        """Of one pass, which is limited by the units or, by Little's law, by the window."""
+        ends = _chains(steps, self._before)
+        stored = [step for step in steps if any(user not in ends for user in self._users[step])]
+        waiting = sum(ends[step] + _DISPATCH for step in [*steps, *stored, *stored])
+        return math.hypot((len(steps) + 2 * len(stored)) / _WIDTH, waiting / _WINDOW)
 
 
 def _among(wanted: Container[Node], nodes: Iterable[Node]) -> tuple[Node, ...]:

@@ -145,16 +145,22 @@ class _Forms:
         return Product(scale, {node: 1})
 
     def _cancelled(self, terms: list[Product]) -> list[Product] | None:
-        """With one sum multiplied out, if terms then cancel or join."""
-        for term in terms:
-            for base, power in term.powers.items():
-                if power == 1 and base.op in ADDITIVE and base in self.parts:
-                    others = [other for other in terms if other is not term]
-                    fewer = gathered([*others, *self._multiplied_out(term, base)])
-                    if len(fewer) < len(terms):
-                        return fewer or [ZERO]
-                    if len(fewer) <= len(terms) + 1 and (joined := self._joined(fewer)):
-                        return joined
+        """With one or two sums multiplied out, if terms then cancel or join."""
+        opened = [
+            (term, self._multiplied_out(term, base))
+            for term in terms
+            for base, power in term.powers.items()
+            if power == 1 and base.op in ADDITIVE and base in self.parts
+        ]
+        for term, parts in opened:
+            fewer = gathered([*(other for other in terms if other is not term), *parts])
+            if len(fewer) < len(terms):
+                return fewer or [ZERO]
+            if len(fewer) <= len(terms) + 1 and (joined := self._joined(fewer)):
+                return joined
+        for (a, first), (b, second) in combinations(opened, 2):  # as in s * (u + v) + (1 - s) * v
+            if a is not b and len(fewer := gathered(first + second)) <= len(first + second) - 2:
+                return [*(term for term in terms if term is not a and term is not b), *fewer] or [ZERO]
         return None
 
     def _joined(self, terms: list[Product]) -> list[Product] | None:

@@ -64,3 +64,10 @@ def test_densities_cancel_in_the_first_slope(function):
     names, before = slopes(function)
     calls = {node.value.name for node in walk(regrouped(before, [], names[0])[:1]) if node.op is Op.CALL}
     assert "erfc" in calls and "exp" not in calls
+
+
+def test_a_censored_likelihood_has_its_cumulative_hazard_once():
+    f = kgen.activation(lambda t, seen, k: seen * (kgen.log(k * t) - kgen.exp(t)) - (1 - seen) * kgen.exp(t))
+    (formula,) = regrouped(f.request().formulas, [], "t")
+    assert sum(node.op in (Op.ADD, Op.SUB) for node in walk([formula])) == 1
+    assert f(2.0, 0.5, 3.0) == pytest.approx(math.log(6) / 2 - math.exp(2))
