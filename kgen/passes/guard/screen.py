@@ -38,12 +38,12 @@ class _Demands:
 
     least: dict[Node, float] = field(default_factory=dict)  # for each size
     most: dict[Node, float] = field(default_factory=dict)
-    implied: dict[Node, float] = field(default_factory=dict)  # the most of the terms of sizes in `most`
     ratios: dict[tuple[Node, Node], float] = field(default_factory=dict)  # the most of error / size
     # Checks that count only in one arm, by the mask of the other.
     unless: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
     positive: set[Node] = field(default_factory=set)  # numbers that must not be negative
     masks: set[Node] = field(default_factory=set)
+    implied: dict[Node, float] = field(default_factory=dict)  # the most of the terms of sizes in `most`
 
 
 @dataclass
