@@ -13,6 +13,7 @@ from kgen import functions as fn
 from kgen.functions.common import argument, raised
 from kgen.functions.hints import roughly
 from kgen.functions.powers import positive_power
+from kgen.functions.special import gamma, lgamma
 from kgen.ir.function import Function
 from kgen.ir.graph import rebuild, rewrite, walk
 from kgen.ir.node import Node, const, select, truth
@@ -58,15 +59,17 @@ def without_tests_for_overflow(formula: Node, original: Node) -> Node:
     return rewrite(formula, lambda node: truth(True) if is_test(node) else None)
 
 
-def widened_cause(cause: Node) -> Node:
-    """A cause of NaN as it is cheaper to test, or as a rewritten call tests it. It may hold more often."""
+def widened_causes(cause: Node) -> list[Node]:
+    """A cause of NaN as it is cheaper to test, or as rewritten calls test it. They may hold more often."""
     if cause.op is not Op.LT or cause.args[1].number != 0:
-        return cause
+        return [cause]
     if excess := beside_one(cause.args[0]):
-        return excess < -1
+        return [excess < -1]
     product = Product.of(cause.args[0])
-    powers = [(base, -power) for base, power in product.powers.items() if base.value is positive_power]
-    return product.times(powers).node() < 0 if powers else cause
+    opened = {base: power for base, power in product.powers.items() if _has_logarithm(base)}
+    rest = product.times((base, -power) for base, power in opened.items()).node()
+    signed = [base.args[0] for base in opened if base.value is gamma]  # the others are never negative
+    return [each < 0 for each in (rest, *signed)] if opened else [cause]
 
 
 def as_exponentials(formula: Node) -> Node:
@@ -168,7 +171,7 @@ def _logarithm(u: Node) -> Node | None:
     if (better := of_call(fn.log(u))) is not fn.log(u):
         return better
     product = Product.of(u)
-    opened = {base: power for base, power in product.powers.items() if base.value in (fn.exp, positive_power)}
+    opened = {base: power for base, power in product.powers.items() if _has_logarithm(base)}
     if not opened:
         return None
     rest = product.times((base, -power) for base, power in opened.items()).node()
@@ -176,11 +179,21 @@ def _logarithm(u: Node) -> Node | None:
     return total([*terms, *([] if rest.number == 1 else [fn.log(rest)])])
 
 
+def _has_logarithm(node: Node) -> bool:
+    """One that is right where the node itself overflows or underflows, as lgamma is for gamma."""
+    is_special = node.op is Op.CALL and node.value.in_units and bool(node.variables)
+    return node.value in (fn.exp, positive_power) or (is_special and _exponent(node) is not fn.log(node))
+
+
 def _exponent(node: Node) -> Node:
-    """Of an exponential or a power, as a power of e."""
+    """Of its size, as a power of e."""
     if node.value is fn.exp:
         return node.args[0]
-    return node.args[1] * (_logarithm(node.args[0]) or fn.log(node.args[0]))
+    if node.value is positive_power:
+        return node.args[1] * (_logarithm(node.args[0]) or fn.log(node.args[0]))
+    if node.value is gamma:
+        return lgamma(*node.args)
+    return next(filter(None, (rule(fn.log(node)) for rule in node.value.rewrites)), fn.log(node))
 
 
 def _powers_in_a_sum(node: Node) -> Node | None:

@@ -39,14 +39,15 @@ def regrouped(formulas: Sequence[Node], given: Sequence[Node], varying: str) -> 
     at_hand = {node: forms.of[node] for node in products if node in forms.of}
     results = shared_products(wanted, forms.parts, at_hand, varying)
     free = [*given, *forms.by_products]
-    is_shorter = steps([*results, *free]) < steps([*formulas, *free])
-    return results if is_shorter or forms.is_more_stable else list(formulas)
+    saved, in_loop = (steps([*formulas, *free], x) - steps([*results, *free], x) for x in (None, varying))
+    return results if saved > 0 or (saved == 0 and in_loop > 1) or forms.is_more_stable else list(formulas)
 
 
-def steps(formulas: Sequence[Node]) -> int:
-    """A rough cost, in additions."""
+def steps(formulas: Sequence[Node], operand: str | None = None) -> int:
+    """A rough cost, in additions, of all steps or of those that depend on an `operand`."""
     costs = {Op.NEG: 0, Op.VAR: 0, Op.DIV: 2, Op.CALL: 10}
-    return sum(costs.get(node.op, 1) for node in walk(formulas) if node.variables)
+    counted = [node for node in walk(formulas) if (operand in node.variables if operand else node.variables)]
+    return sum(costs.get(node.op, 1) for node in counted)
 
 
 class _Forms:

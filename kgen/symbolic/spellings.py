@@ -92,7 +92,7 @@ class Spellings:
         )
         quick = quick if is_tight else hazards.by_squaring(quick)
         simplified = causes(hazards.with_positive_bases(original), simplify=True, indeterminate=True)
-        quick_causes = [hazards.widened_cause(cause) for cause in simplified]
+        quick_causes = [each for cause in simplified for each in hazards.widened_causes(cause)]
         sure = list(dict.fromkeys(causes(original, False, False) + causes_of_nan(full, False)))
         others = [
             each for each in causes(original, False, True) + causes_of_nan(full, True) if each not in sure

@@ -31,6 +31,15 @@ def test_textbook_forms_stay_right_where_their_steps_overflow_or_cancel():
     np.testing.assert_allclose(kgen.activation(textbook)(*point), list(map(float, wanted)), rtol=5e-13)
 
 
+def test_the_logarithm_of_a_product_of_gammas_is_right_for_either_sign_and_any_size():
+    f = kgen.activation(lambda a, b, c: kgen.log(c * kgen.gamma(a) / kgen.gamma(b)))
+    a, b, c = np.reshape(np.meshgrid([-2.5, -1.5, 3.5, 400], [-0.5, 5.0], [-2.0, 3.0]), (3, -1))
+    is_positive = sc.gammasgn(a) * sc.gammasgn(b) * c > 0
+    wanted = [sc.gammaln(a) - sc.gammaln(b) + np.log(abs(c)), sc.digamma(a)]
+    np.testing.assert_allclose(f.value_and_grad(a, b, c), np.where(is_positive, wanted, np.nan), rtol=1e-12)
+    assert "100.000% take the fast path" in f.explain(400.0, 5.0, 3.0)
+
+
 def test_the_functions_compute_outside_a_formula():
     x = np.float32([0.5, -2.5, 7])
     np.testing.assert_allclose(kgen.polygamma(1, x), sc.polygamma(1, x).astype(x.dtype), 1e-6, strict=True)
