@@ -90,9 +90,9 @@ KGEN_OUTLINE void map_prefetching_deferring_asking_again(const Kernel kernel, co
     }
     if (!count) continue;
 
-    for (size_t group = 0, listed = 0; listed < count; ++group) {  // from flags to a list
-      const uint8_t flag = waiting[group];
-      waiting[listed] = uint8_t(group), listed += flag;
+    for (size_t k = 0, listed = 0; listed < count; ++k) {  // from flags to a list
+      const uint8_t flag = waiting[k];
+      waiting[listed] = uint8_t(k), listed += flag;
     }
     for (size_t done = 0, taken = 0; done < count;) {
       alignas(64) float queue0[most_lanes + Group::lanes + Pair<F32>::lanes];
