@@ -168,9 +168,20 @@ class _Forms:
         """With two terms as one by an identity such as 1 - erf(u) = erfc(u)."""
         for a, b in permutations(terms, 2):
             joined = one_plus(a, b) if all(base.op is Op.CALL for base in (b / a).powers) else None
+            joined = joined or self._complement(a, b)
             if joined := times(a, 1 + ratio) if (ratio := constant_ratio(b, a)) else joined:
                 self.is_more_stable = True
                 return [joined, *(term for term in terms if term is not a and term is not b)]
+        return None
+
+    def _complement(self, a: Product, b: Product) -> Product | None:
+        """a + b as a * r / (t + r), if it is a * (1 - t / (t + r))."""
+        ratio = simplified(b / a)
+        for base, power in ratio.powers.items():
+            if power == -1 and base.op in ADDITIVE and base in self.parts and base not in a.powers:
+                rest = gathered([*self.parts[base], ratio.times([(base, 1)])])
+                if len(rest) < len(self.parts[base]):
+                    return simplified((a * self._sum(rest)).times([(base, -1)]))
         return None
 
     def _one_choice(self, terms: list[Product]) -> list[Product] | None:

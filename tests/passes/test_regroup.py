@@ -71,3 +71,13 @@ def test_a_censored_likelihood_has_its_cumulative_hazard_once():
     (formula,) = regrouped(f.request().formulas, [], "t")
     assert sum(node.op in (Op.ADD, Op.SUB) for node in walk([formula])) == 1
     assert f(2.0, 0.5, 3.0) == pytest.approx(math.log(6) / 2 - math.exp(2))
+
+
+def test_the_slope_of_a_logarithm_does_not_cancel_where_one_term_of_its_sum_leads():
+    f = kgen.activation(lambda mu, sigma: kgen.log(expected_improvement(mu, sigma)))
+    g = kgen.activation(lambda mu, sigma: kgen.log(sigma * expected_improvement(mu / sigma, 1)))
+    for each in f, g:
+        assert each.diff("sigma")(20.0, 1.0) == pytest.approx(
+            math.exp(-200) / math.sqrt(2 * math.pi) / 20, abs=0, rel=1e-9
+        )
+        assert "100.000% take the fast path" in each.diff("sigma").explain(20.0, 1.0)
