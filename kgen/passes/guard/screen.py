@@ -175,7 +175,9 @@ class _Screen:
                 squares[high] = m.fma(signed, signed, squares.get(high, 1))
             else:
                 shares = m.fma(size, 2.002 / high, shares)
-        for high, total in sorted(squares.items()):
+        for high, total in sorted(
+            squares.items(), key=lambda item: (self.varying in item[1].variables, item[0])
+        ):
             shares = m.fma(total, 2.002 / high**2, shares)
         return shares if most else None
 
